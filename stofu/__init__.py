@@ -1,0 +1,56 @@
+"""Build, check, optimize and simulate AMD GPU assembly. The manual is in `docs/`."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from stofu.errors import Finding, Location, StofuError, TableWarning, Trap
+
+if TYPE_CHECKING:
+    from stofu.analysis.lint import lint
+    from stofu.backend.asm_printer import to_asm
+    from stofu.backend.code_object import to_code_object
+    from stofu.backend.layout import to_bytes
+    from stofu.loading import load, loads
+    from stofu.pipeline import run_passes
+    from stofu.sim.launch import Report, launch
+
+__all__ = [
+    "Finding",
+    "Location",
+    "Report",
+    "StofuError",
+    "TableWarning",
+    "Trap",
+    "launch",
+    "lint",
+    "load",
+    "loads",
+    "run_passes",
+    "to_asm",
+    "to_bytes",
+    "to_code_object",
+]
+
+# Imported on first use, so that a command pays for xDSL and NumPy only if it needs them.
+_HOMES = {
+    "lint": "analysis.lint",
+    "to_asm": "backend.asm_printer",
+    "to_code_object": "backend.code_object",
+    "to_bytes": "backend.layout",
+    "load": "loading",
+    "loads": "loading",
+    "run_passes": "pipeline",
+    "Report": "sim.launch",
+    "launch": "sim.launch",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'stofu' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"stofu.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Assembly text, machine code and code objects, each both ways."""

@@ -1,0 +1,1 @@
+"""The `logical` and `gfx` dialects."""

@@ -1,0 +1,322 @@
+"""Kernels and functions, and the labels and comments between their instructions."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, StringAttr
+from xdsl.ir import Block, Operation, OpTraits, Region
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+
+from stofu.dialects import signature
+from stofu.dialects.attributes import from_python, to_python
+from stofu.dialects.instructions import GfxOp, InstructionOp, LogicalOp
+from stofu.dialects.locations import error_at, location_in, location_of
+from stofu.dialects.target import target_of
+from stofu.errors import StofuError, suggestion
+from stofu.isa.operands import Symbolic
+from stofu.isa.resolved import Resolved
+
+MAX_BLOCK_SIZE = 1024
+MAX_LDS_BYTES = 65536
+_NAME = re.compile(r"[A-Za-z_.$][\w.$]*")
+
+
+class TextOp(Operation):
+    """Base of ops that hold one string: `gfx.label "loop"`."""
+
+    traits: ClassVar[OpTraits] = OpTraits(set())
+
+    @classmethod
+    def of(cls, text: str, location: LocationAttr = UNKNOWN_LOC) -> Self:
+        return cls.create(properties={"text": StringAttr(text)}, location=location)
+
+    @property
+    def text(self) -> str:
+        text = self.properties.get("text")
+        if not isinstance(text, StringAttr):
+            raise error_at(self, f"{self.name} needs a 'text' property")
+        return text.data
+
+    def verify_(self) -> None:
+        _ = self.text
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        location = location_in(parser.lexer.input, parser.pos)
+        op = cls.of(parser.parse_str_literal(), location)
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_string_literal(self.text)
+        printer.print_op_attributes(self.attributes)
+
+
+class LabelOp(TextOp):
+    """A place to branch to. A name is looked up in its own function first, then in the module."""
+
+    name = "gfx.label"
+
+
+class CommentOp(TextOp):
+    """A comment on a line of its own."""
+
+    name = "gfx.comment"
+
+
+class CodeOp(Operation):
+    """Base of kernels and functions: one block of instructions and labels."""
+
+    traits: ClassVar[OpTraits] = OpTraits({NoTerminator(), IsolatedFromAbove()})
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        ops: Iterable[Operation] = (),
+        location: LocationAttr = UNKNOWN_LOC,
+        attributes: Mapping[str, object] | None = None,
+    ) -> Self:
+        """`attributes` are plain Python values."""
+        values = {key: from_python(value) for key, value in {"sym_name": name, **(attributes or {})}.items()}
+        return cls.create(attributes=values, regions=[Region(Block(ops))], location=location)
+
+    def setting(self, key: str, default: Any = None) -> Any:
+        """An attribute as a plain Python value."""
+        return to_python(self.attributes[key]) if key in self.attributes else default
+
+    @property
+    def symbol(self) -> str:
+        return str(self.setting("sym_name"))
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def wave_size(self) -> int:
+        return int(self.setting("wavefront") or target_of(self).arch.wavefront)
+
+    def instructions(self) -> list[tuple[GfxOp, Resolved]]:
+        """Every hardware instruction with its facts. A logical op is an error."""
+        target, wave_size = target_of(self), self.wave_size
+        pairs = []
+        for op in self.body.ops:
+            if isinstance(op, GfxOp):
+                pairs.append((op, op.resolve(target, wave_size)))
+            elif isinstance(op, LogicalOp):
+                raise error_at(op, f"{op.name} has not been lowered; run lower-logical first")
+        return pairs
+
+    def set_body(self, ops: Iterable[Operation]) -> None:
+        """Makes these ops, old or new, the whole body."""
+        ops, body = list(ops), self.body
+        for op in list(body.ops):
+            body.detach_op(op)
+        body.add_ops(ops)
+
+    def verify(self, verify_nested_ops: bool = True) -> None:
+        # Replaces xDSL's generic walk, which takes longer than parsing.
+        try:
+            self._verify_header()
+        except StofuError as error:
+            raise error.at(location_of(self)) from None
+        if verify_nested_ops:
+            self._verify_body()
+
+    def _verify_header(self) -> None:
+        if len(self.regions) != 1 or len(self.regions[0].blocks) != 1 or self.body.args:
+            raise StofuError(f"{self.name} needs a body of one block; use gfx.label for control flow")
+        if not isinstance(self.setting("sym_name"), str):
+            raise StofuError(f"{self.name} needs a name")
+        if self.setting("wavefront", 32) not in (32, 64):
+            raise StofuError("wavefront must be 32 or 64")
+
+    def _verify_body(self) -> None:
+        target, wave_size = target_of(self), self.wave_size
+        labels: set[str] = set()
+        branches = []
+        for op in self.body.ops:
+            if isinstance(op, InstructionOp):
+                op.check(target, wave_size)
+                if op.instruction.name != type(op).__name__:
+                    raise error_at(op, f"{op.name} holds another instruction, {op.instruction.name}")
+                if (operands := op.instruction.operands) and isinstance(operands[-1], Symbolic):
+                    branches.append((op, operands[-1].text))
+            elif isinstance(op, LabelOp):
+                if op.text in labels:
+                    raise error_at(op, f"label '{op.text}' is defined twice")
+                labels.add(op.text)
+            else:
+                op.verify()
+        self._verify_targets([(op, name) for op, name in branches if name not in labels])
+
+    def _verify_targets(self, outside: Sequence[tuple[InstructionOp, str]]) -> None:
+        outside = [(op, name) for op, name in outside if _NAME.fullmatch(name) and name != "."]
+        known = set(_symbols(self.get_toplevel_object())) if outside else set()
+        for op, name in outside:
+            if name not in known:
+                raise error_at(op, f"'{name}' is not defined{suggestion(name, known)}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        location = location_in(parser.lexer.input, parser.pos)
+        attributes = {"sym_name": parser.parse_symbol_name(), **cls._parse_header(parser)}
+        if listed := parser.parse_optional_attr_dict_with_keyword(("sym_name",)):
+            attributes.update(listed.data)
+        region = parser.parse_region()
+        if not region.blocks:
+            region.add_block(Block())
+        return cls.create(attributes=attributes, regions=[region], location=location)
+
+    @classmethod
+    def _parse_header(cls, parser: Parser) -> dict[str, Any]:
+        return {}
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.symbol)
+        shown = ("sym_name", *self._print_header(printer))
+        printer.print_op_attributes(self.attributes, reserved_attr_names=shown, print_keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.regions[0], print_entry_block_args=False, print_empty_block=False)
+
+    def _print_header(self, printer: Printer) -> tuple[str, ...]:
+        """Prints what follows the name, and returns the attributes that this covered."""
+        return ()
+
+
+def _symbols(root: Operation | Block | Region) -> Iterator[str]:
+    for op in root.walk():
+        if isinstance(op, LabelOp):
+            yield op.text
+        elif isinstance(name := op.get_attr_or_prop("sym_name"), StringAttr):
+            yield name.data
+
+
+class FuncOp(CodeOp):
+    """Code that kernels call."""
+
+    name = "gfx.func"
+
+
+class KernelOp(CodeOp):
+    """`gfx.kernel @scale(x: ptr, by: f32) attributes {lds = 256, block = [64]} { ... }`.
+
+    An imported kernel has `descriptor` (its `.amdhsa_` settings, without the prefix) and `metadata` (its
+    entry under `amdhsa.kernels`) instead.
+    """
+
+    name = "gfx.kernel"
+
+    @property
+    def descriptor(self) -> dict[str, int] | None:
+        settings: dict[str, int] | None = self.setting("descriptor")
+        return settings
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return dict(self.setting("metadata", {}))
+
+    @property
+    def wave_size(self) -> int:
+        wave32 = (self.descriptor or {}).get("wavefront_size32")
+        return super().wave_size if wave32 is None else 32 if wave32 else 64
+
+    @property
+    def arguments(self) -> list[signature.KernelArgument] | None:
+        """Hidden ones included. None if neither the kernel nor its metadata declares any."""
+        if (declared := self.setting("args")) is not None:
+            return signature.lay_out(declared)
+        listed = self.metadata.get(".args")
+        return None if listed is None else signature.from_metadata(listed)
+
+    @property
+    def lds_size(self) -> int:
+        """Static LDS, in bytes."""
+        return int(self.setting("lds", (self.descriptor or {}).get("group_segment_fixed_size", 0)))
+
+    @property
+    def scratch_size(self) -> int:
+        """Static scratch, in bytes a lane."""
+        return int(self.setting("scratch", (self.descriptor or {}).get("private_segment_fixed_size", 0)))
+
+    @property
+    def block_size(self) -> tuple[int, int, int] | None:
+        """The only block size that the kernel accepts, if it has one."""
+        block = self.setting("block", self.metadata.get(".reqd_workgroup_size"))
+        if block is None:
+            return None
+        sizes = block if isinstance(block, list) else [block]
+        if not 1 <= len(sizes) <= 3 or not all(isinstance(size, int) and size > 0 for size in sizes):
+            raise StofuError("the block size must be one to three positive integers")
+        return (*sizes, 1, 1)[:3]
+
+    def _verify_header(self) -> None:
+        super()._verify_header()
+        self._verify_types()
+        if math.prod(self.block_size or ()) > MAX_BLOCK_SIZE:
+            raise StofuError(f"a block holds at most {MAX_BLOCK_SIZE} work-items")
+        if not 0 <= self.lds_size <= MAX_LDS_BYTES:
+            raise StofuError(f"lds must be between 0 and {MAX_LDS_BYTES} bytes")
+        names = [name for name, _ in self.setting("args", ())]
+        if len(set(names)) < len(names):
+            raise StofuError("two arguments have the same name")
+        _ = self.arguments
+
+    def _verify_types(self) -> None:
+        expected = {"lds": int, "scratch": int, "args": list, "descriptor": dict, "metadata": dict}
+        for key, kind in expected.items():
+            if not isinstance(self.setting(key, kind()), kind):
+                raise StofuError(f"'{key}' must be of type {kind.__name__}")
+        if not all(isinstance(value, int) for value in (self.descriptor or {}).values()):
+            raise StofuError("every descriptor setting must be an integer")
+        for pair in self.setting("args", ()):
+            if not isinstance(pair, list) or [type(each) for each in pair] != [str, str]:
+                raise StofuError("'args' must be a list of [name, type] pairs")
+
+    @classmethod
+    def _parse_header(cls, parser: Parser) -> dict[str, Any]:
+        def argument() -> tuple[str, str]:
+            name = parser.expect(parser.parse_optional_identifier_or_str_literal, "expected a name")
+            parser.parse_punctuation(":")
+            return name, parser.parse_identifier()
+
+        declared = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, argument)
+        return {} if declared is None else {"args": from_python(declared)}
+
+    def _print_header(self, printer: Printer) -> tuple[str, ...]:
+        def argument(pair: list[str]) -> None:
+            printer.print_identifier_or_string_literal(pair[0])
+            printer.print_string(f": {pair[1]}")
+
+        if (declared := self.setting("args")) is not None:
+            with printer.in_parens():
+                printer.print_list(declared, argument)
+        return ("args",)
+
+
+def code_in(root: Operation) -> list[CodeOp]:
+    """The kernels and functions at any depth, without a walk through their bodies."""
+    if isinstance(root, CodeOp):
+        return [root]
+    inner = (op for region in root.regions for block in region.blocks for op in block.ops)
+    return [code for op in inner for code in code_in(op)]
+
+
+def kernels_in(root: Operation) -> list[KernelOp]:
+    return [code for code in code_in(root) if isinstance(code, KernelOp)]
+
+
+def require_physical(op: InstructionOp) -> None:
+    """For the printer, encoder and simulator, which cannot take virtual registers."""
+    for register in op.instruction.registers():
+        if register.virtual:
+            raise error_at(op, f"{register} is a virtual register; run remap or allocate-registers first")

@@ -1,0 +1,73 @@
+"""Between xDSL's location attributes and stofu's `Location`."""
+
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate
+
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    CallSiteLoc,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    NameLoc,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.lexer import Input
+
+from stofu.errors import Location, StofuError
+
+_string = lru_cache(maxsize=256)(StringAttr)
+_column = lru_cache(maxsize=256)(IntAttr)
+
+
+def file_location(file: str, line: int, column: int) -> FileLineColLoc:
+    # Every op gets one, and the constructors' checks would cost more than reading the op.
+    number = object.__new__(IntAttr)
+    number.__dict__["data"] = line
+    attribute = object.__new__(FileLineColLoc)
+    attribute.__dict__.update(filename=_string(file), line=number, column=_column(column))
+    return attribute
+
+
+def to_attribute(location: Location | None) -> LocationAttr:
+    if location is None:
+        return UNKNOWN_LOC
+    here = file_location(location.file, location.line, location.column)
+    return CallSiteLoc(here, to_attribute(location.caller)) if location.caller else here
+
+
+def from_attribute(attribute: Attribute, caller: Location | None = None) -> Location | None:
+    if isinstance(attribute, FileLineColLoc):
+        return Location(attribute.filename.data, attribute.line.data, attribute.column.data, caller)
+    if isinstance(attribute, CallSiteLoc):
+        return from_attribute(attribute.callee, from_attribute(attribute.caller, caller))
+    if isinstance(attribute, NameLoc):
+        return from_attribute(attribute.location, caller)
+    if isinstance(attribute, FusedLoc):
+        return next(filter(None, (from_attribute(each, caller) for each in attribute.locations)), caller)
+    return caller
+
+
+def location_of(op: Operation) -> Location | None:
+    """Where the op came from, or else the nearest op around it."""
+    around = op.parent_op()
+    return from_attribute(op.location) or (location_of(around) if around else None)
+
+
+def error_at(op: Operation, message: str) -> StofuError:
+    return StofuError(message, location_of(op))
+
+
+@lru_cache(maxsize=1)
+def _line_starts(text: str) -> list[int]:
+    return [0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])]
+
+
+def location_in(source: Input, position: int) -> FileLineColLoc:
+    """xDSL's own `Span.get_location` rescans the text on every call."""
+    starts = _line_starts(source.content)
+    line = bisect_right(starts, position)
+    return file_location(source.name, line, position - starts[line - 1] + 1)

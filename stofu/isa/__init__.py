@@ -1,0 +1,1 @@
+"""The instruction tables, and instructions as plain values. Nothing here needs xDSL."""

@@ -1,0 +1,61 @@
+"""An instruction that a target has accepted, with everything that later stages ask about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stofu.isa.operands import Plain
+from stofu.isa.spec import Cost, Form, Slot, Spec
+
+
+class Argument(NamedTuple):
+    """An operand in its slot."""
+
+    slot: Slot
+    operand: Plain
+    bits: int | None = None
+    """A constant's value as the instruction sees it: converted and extended to the slot's width."""
+    literal: bool = False
+    """Whether it takes the literal word that follows the instruction."""
+    neg: bool = False
+    abs: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Resolved:
+    """Shared between equal instructions, so never changed."""
+
+    spec: Spec
+    form: Form
+    arguments: tuple[Argument, ...]
+    """In assembly order. An omitted slot, such as the result of an atomic that returns none, is absent."""
+    modifiers: Mapping[str, int]
+    """Field values, with zeros left out: `offset` (signed), `offset0`, `offset1`, `offen`, `idxen`, `th`,
+    `scope`, `clamp`, `omod`, `op_sel`, `op_sel_hi`, `neg_lo`, `neg_hi`, `index_key`, `byte_sel`, `dpp_ctrl`,
+    `row_mask`, `bank_mask`, `bound_ctrl`, `fi`, `dpp8`. Defaults are filled in. `op_sel` has bit n for
+    source n and bit 3 for the destination, and includes `.h` operands in every encoding."""
+    dpp: str
+    """`dpp16`, `dpp8` or empty."""
+    size: int
+    """Bytes of machine code, with the literal and both halves of a pair."""
+    cost: Cost
+    counters: tuple[str, ...]
+    """The counters raised. An atomic's depend on whether it returns a value."""
+    dual: Resolved | None = None
+
+    @property
+    def flags(self) -> frozenset[str]:
+        return self.spec.flags
+
+    def field(self, name: str) -> Argument | None:
+        return next((each for each in self.arguments if each.slot.field == name), None)
+
+    @property
+    def destinations(self) -> list[Argument]:
+        return [each for each in self.arguments if each.slot.is_destination]
+
+    @property
+    def sources(self) -> list[Argument]:
+        return [each for each in self.arguments if not each.slot.is_destination]

@@ -1,0 +1,1 @@
+"""Runs kernels on NumPy arrays."""
