@@ -6,41 +6,55 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from stofu.errors import StofuError
 from stofu.isa.target import Target, load_target
 
 TARGET_KEY = "gfx.target"
 
 
 @irdl_attr_definition
-class TargetAttr(Data[Target]):
-    """`#gfx.target<"gfx1201">`. In memory it holds the tables, so `--defs` needs no global state."""
+class TargetAttr(Data[Target | str]):
+    """`#gfx.target<"gfx1201">`.
+
+    It is parsed as a name. The loader then puts the tables themselves here, so that `--defs` needs no
+    global state.
+    """
 
     name = "gfx.target"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Target:
+    def parse_parameter(cls, parser: AttrParser) -> Target | str:
         with parser.in_angle_brackets():
-            return load_target(parser.parse_str_literal())
+            return parser.parse_str_literal()
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
-            printer.print_string_literal(self.data.name)
+            printer.print_string_literal(self.data if isinstance(self.data, str) else self.data.name)
 
 
-def recorded_target(op: Operation | None) -> Target | None:
+def _recorded(op: Operation | None) -> Target | str | None:
     while op is not None:
         attribute = op.attributes.get(TARGET_KEY)
-        if isinstance(attribute, TargetAttr):
+        if isinstance(attribute, TargetAttr | StringAttr):
             return attribute.data
-        if isinstance(attribute, StringAttr):
-            return load_target(attribute.data)
+        if attribute is not None:
+            raise StofuError(f'{TARGET_KEY} must be written #gfx.target<"name">')
         op = op.parent_op()
     return None
 
 
+def target_name(op: Operation) -> str | None:
+    """The target that this op, or one around it, names."""
+    recorded = _recorded(op)
+    return recorded.name if isinstance(recorded, Target) else recorded
+
+
 def target_of(op: Operation) -> Target:
-    """The target of the nearest op that names one, or else the default."""
-    return recorded_target(op) or load_target()
+    """The tables of the named target, or else of the default one."""
+    recorded = _recorded(op)
+    if isinstance(recorded, str):
+        return load_target(recorded)
+    return recorded or load_target()
 
 
 def set_target(op: Operation, target: Target) -> None:

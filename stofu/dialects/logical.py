@@ -1,0 +1,12 @@
+"""The `logical` dialect: instructions named for what they do, on any target."""
+
+from xdsl.ir import Dialect
+
+from stofu.dialects.instructions import LogicalOp, op_class
+from stofu.isa.lowering import logical_names
+from stofu.isa.target import Target
+
+
+def dialect(*targets: Target) -> Dialect:
+    names = {name for target in targets for name in logical_names(target)}
+    return Dialect("logical", [op_class(LogicalOp, name) for name in sorted(names)])

@@ -1,0 +1,106 @@
+"""Reads IR text, giving every op a location and every failure a one-place diagnostic."""
+
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.ir import Operation
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import ParseError
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from stofu.dialects import gfx
+from stofu.dialects.code import CodeOp, code_in
+from stofu.dialects.instructions import GfxOp, LogicalOp, op_class
+from stofu.dialects.locations import from_attribute, location_in, location_of
+from stofu.errors import StofuError, suggestion
+
+
+class _Context(Context):
+    """Makes instruction classes on demand. Verification refuses the names that the target lacks."""
+
+    def get_optional_op(self, name: str, *, dialect_stack: Sequence[str] = ()) -> type[Operation] | None:
+        if known := super().get_optional_op(name, dialect_stack=dialect_stack):
+            return known
+        dialect, _, rest = name.partition(".")
+        if dialect == "gfx" and "_" in rest:
+            return op_class(GfxOp, rest)
+        return op_class(LogicalOp, rest) if dialect == "logical" else None
+
+
+def make_context() -> Context:
+    """stofu's dialects and xDSL's own, each loaded when first used."""
+    context = _Context()
+    for name, factory in {**get_all_dialects(), "gfx": gfx.dialect}.items():
+        context.register_dialect(name, factory)
+    context.load_registered_dialect("builtin")
+    return context
+
+
+class _Parser(Parser):
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            op.location = location_in(self.lexer.input, start)
+        return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        if known := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
+            return known
+        names = [op.name for op in gfx.dialect().operations]
+        hint = suggestion(name, names)
+        if "." not in name and not hint:
+            hint = f"; did you mean '{'logical' if name[:1].isupper() else 'gfx'}.{name}'?"
+        start = self.lexer.input.content.rfind(name, 0, self.pos)
+        self.raise_error(f"unknown operation '{name}'{hint}", max(start, 0))
+
+
+def read_ir(text: str, name: str) -> ModuleOp:
+    """The module is not yet verified, since its target may still be chosen."""
+    parser = None
+    try:
+        parser = _Parser(make_context(), text, name)
+        return ModuleOp([]) if parser._current_token.kind is MLIRTokenKind.EOF else parser.parse_module()
+    except ParseError as error:
+        raise _parse_error(error) from None
+    except Exception as error:  # xDSL reports some bad input with RecursionError, ValueError and others
+        place = from_attribute(location_in(parser.lexer.input, parser.pos)) if parser else None
+        raise _as_stofu_error(error).at(place) from None
+
+
+def _parse_error(error: ParseError) -> StofuError:
+    message = {"Could not parse entire input!": "expected an operation"}.get(error.msg, error.msg)
+    place = from_attribute(location_in(error.span.input, error.span.start))
+    return StofuError(message[:1].lower() + message[1:], place)
+
+
+def _as_stofu_error(error: Exception) -> StofuError:
+    if isinstance(error, StofuError):
+        return error
+    return StofuError("the input is nested too deeply" if isinstance(error, RecursionError) else str(error))
+
+
+def verify(module: ModuleOp) -> None:
+    """`module.verify()`, but a failure is located instead of printing the whole module."""
+    pending: list[Operation] = [module]
+    while pending:
+        op = pending.pop()
+        try:
+            op.verify(verify_nested_ops=isinstance(op, CodeOp))
+        except Exception as error:
+            raise _as_stofu_error(error).at(location_of(op)) from None
+        if not isinstance(op, CodeOp):
+            pending += reversed(
+                [inner for region in op.regions for block in region.blocks for inner in block.ops]
+            )
+    _verify_names(module)
+
+
+def _verify_names(module: ModuleOp) -> None:
+    seen = set()
+    for code in code_in(module):
+        if code.symbol in seen:
+            raise StofuError(f"'{code.symbol}' is defined twice", location_of(code))
+        seen.add(code.symbol)

@@ -1,0 +1,145 @@
+"""Fills in a `DEF_EXPAND` recipe. docs/logical.md describes its placeholders and options."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from stofu.errors import StofuError
+from stofu.isa.instruction import Instruction, ModifierValue
+from stofu.isa.operands import Float, Int, Modified, Operand, Plain, Register, Special, plain
+from stofu.isa.spec import Expansion
+from stofu.isa.syntax import format_ir, parse_ir
+
+_OPERAND = re.compile(r"\$(\d+)(?:\[(\d+)(?::(\d+))?\])?")
+_MODIFIER = re.compile(r"\$([a-z_]\w*)(?:\+(\d+))?")
+_WHOLE_OPERAND = re.compile(rf"\S+\s+{_MODIFIER.pattern}")
+
+
+@dataclass
+class _Step:
+    text: str = ""
+    pieces: list[tuple[int, Plain]] = field(default_factory=list)
+    """What it uses of the logical operands, each with that operand's number."""
+
+
+def operand_count(recipe: Expansion) -> int:
+    used = [int(match[1]) for step in recipe.steps for match in _OPERAND.finditer(step)]
+    return 1 + max([*used, *_numbers(recipe, "same")], default=-1)
+
+
+def expand(recipe: Expansion, instruction: Instruction, writes_first: bool) -> list[Instruction]:
+    _check_conditions(recipe, instruction)
+    _check_modifiers(recipe, instruction)
+    steps = [_fill(text, recipe, instruction) for text in recipe.steps if _applies(text, instruction)]
+    if not steps:
+        raise StofuError(f"needs at least one of {', '.join(_modifier_names(recipe))}")
+    if writes_first and (clash := _overwritten_source(steps)):
+        steps.reverse()
+        if not recipe.options.get("anyOrder") or _overwritten_source(steps):
+            raise StofuError(f"this takes several instructions, and the first would overwrite {clash}")
+    return [parse_ir(*step.text.partition(" ")[::2]) for step in steps]
+
+
+def _numbers(recipe: Expansion, key: str) -> tuple[int, ...]:
+    numbers = recipe.options.get(key, ())
+    if not isinstance(numbers, tuple) or not all(isinstance(number, int) for number in numbers):
+        raise StofuError(f"{recipe.location}: .{key} must be a list of integers")
+    return numbers
+
+
+def _check_conditions(recipe: Expansion, instruction: Instruction) -> None:
+    operands = dict(enumerate(instruction.operands))
+    if instruction.suffix:
+        raise StofuError(f"this is expanded, so it has no <{instruction.suffix}> encoding")
+    if len({operands.get(number) for number in _numbers(recipe, "same")}) > 1:
+        raise StofuError("its operands must be the same")
+    if bounds := _numbers(recipe, "range"):
+        if len(bounds) != 3:
+            raise StofuError(f"{recipe.location}: .range must be {{operand, lowest, highest}}")
+        operand, low, high = operands.get(bounds[0]), bounds[1], bounds[2]
+        if not isinstance(operand, Int) or not low <= operand.value <= high:
+            allowed = f"an integer from {low} to {high}" if low < high else low
+            raise StofuError(f"{operand} must be {allowed}")
+
+
+def _modifier_names(recipe: Expansion) -> list[str]:
+    return list(dict.fromkeys(match[1] for step in recipe.steps for match in _MODIFIER.finditer(step)))
+
+
+def _check_modifiers(recipe: Expansion, instruction: Instruction) -> None:
+    known, given = _modifier_names(recipe), [name for name, _ in instruction.modifiers]
+    for name in given:
+        if name not in known:
+            others = f"; it takes {', '.join(known)}" if known else ""
+            raise StofuError(f"'{name}' is not supported on this target{others}")
+        if given.count(name) > 1:
+            raise StofuError(f"'{name}' is given twice")
+
+
+def _applies(text: str, instruction: Instruction) -> bool:
+    """A step whose only operand is a modifier's value is left out when that modifier is."""
+    match = _WHOLE_OPERAND.fullmatch(text)
+    return not match or match[1] in dict(instruction.modifiers)
+
+
+def _fill(text: str, recipe: Expansion, instruction: Instruction) -> _Step:
+    step, modifiers = _Step(), dict(instruction.modifiers)
+
+    def operand(match: re.Match[str]) -> str:
+        number = int(match[1])
+        value = instruction.operands[number]
+        if match[2]:
+            value = _part(value, int(match[2]), int(match[3] or match[2]), recipe, number)
+        step.pieces.append((number, plain(value)))
+        return format_ir(Instruction("", (value,))).strip()
+
+    def modifier(match: re.Match[str]) -> str:
+        name = match[1]
+        if _WHOLE_OPERAND.fullmatch(text):
+            return str(_integer(name, modifiers[name]))
+        if match[2]:
+            return f"{name}:{_integer(name, modifiers.get(name, 0)) + int(match[2])}"
+        return format_ir(Instruction("", (), ((name, modifiers[name]),))) if name in modifiers else ""
+
+    step.text = _OPERAND.sub(operand, _MODIFIER.sub(modifier, text))
+    return step
+
+
+def _integer(name: str, value: ModifierValue) -> int:
+    if not isinstance(value, int):
+        raise StofuError(f"'{name}' needs an integer, as in {name}:0")
+    return value
+
+
+def _part(value: Operand, first: int, last: int, recipe: Expansion, number: int) -> Operand:
+    """Dwords `first` to `last` of an operand."""
+    if isinstance(value, Modified):
+        return replace(value, operand=plain(_part(value.operand, first, last, recipe, number)))
+    uses = (match for step in recipe.steps for match in _OPERAND.finditer(step))
+    width = 1 + max(int(match[3] or match[2] or 0) for match in uses if int(match[1]) == number)
+    if isinstance(value, Register) and value.count == width:
+        return value.part(first, last - first + 1)
+    if isinstance(value, Special) and value.name in ("vcc", "exec") and width == 2:
+        return Special(f"{value.name}_{'hi' if first else 'lo'}")
+    if isinstance(value, Int | Float) and number in _numbers(recipe, "constants"):
+        bits = value.value if isinstance(value, Int) else value.bits
+        if not -(2**63) <= bits < 2**64:
+            raise StofuError(f"{value} does not fit in 64 bits")
+        dword = bits >> 32 * first & 0xFFFFFFFF
+        return Int(dword, hex=dword > 64)
+    raise StofuError(f"{value} must be a range of {width} registers")
+
+
+def _overwritten_source(steps: Sequence[_Step]) -> Register | None:
+    written: list[Register] = []
+    for step in steps:
+        registers = [(number, piece) for number, piece in step.pieces if isinstance(piece, Register)]
+        for number, source in registers:
+            if number and any(_overlap(source, each) for each in written):
+                return source
+        written += [piece for number, piece in registers if number == 0]
+    return None
+
+
+def _overlap(a: Register, b: Register) -> bool:
+    return (a.bank, a.virtual) == (b.bank, b.virtual) and a.index < b.end and b.index < a.end

@@ -1,0 +1,95 @@
+"""From a logical instruction to the target's own.
+
+The row that names it in `.logical` is tried first, with the operands in the order given, then its
+`DEF_EXPAND` recipes, and last the row with two sources exchanged. The first legal result wins.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from stofu.errors import StofuError, suggestion
+from stofu.isa.expansion import expand, operand_count
+from stofu.isa.instruction import Instruction
+from stofu.isa.spec import LogicalSpec, Spec
+from stofu.isa.target import Target
+
+# Other modifiers (DPP, op_sel and their like) are tied to a source's position.
+_ORDER_FREE_MODIFIERS = {"clamp", "mul", "div"}
+
+
+def supports(target: Target, name: str) -> bool:
+    return name in target.by_logical or name in target.expansions
+
+
+def logical_names(target: Target) -> set[str]:
+    return {*target.logical, *target.by_logical, *target.expansions}
+
+
+def lower(instruction: Instruction, target: Target, wave_size: int) -> list[Instruction]:
+    name = instruction.name
+    if instruction.dual:
+        raise StofuError("logical instructions cannot be paired with '::'")
+    if not supports(target, name):
+        _logical_spec(name, target)
+        raise StofuError(f"{target.name} has no instruction for logical.{name}")
+    refusals = []
+    for candidate in _candidates(instruction, target):
+        try:
+            lowered = candidate()
+            for step in lowered:
+                target.resolve(step, wave_size)
+            return lowered
+        except StofuError as refusal:
+            refusals.append(refusal.message)
+    if not refusals:
+        raise _wrong_count(instruction, {operand_count(recipe) for recipe in target.expansions[name]})
+    raise StofuError(f"logical.{name}: {refusals[0]}")
+
+
+def check_logical(instruction: Instruction, target: Target, wave_size: int) -> None:
+    """An instruction that this target lacks may still be meant for another, so only lowering refuses it."""
+    if supports(target, instruction.name):
+        lower(instruction, target, wave_size)
+        return
+    spec = _logical_spec(instruction.name, target)
+    counts = {spec.has_destination + count for count in range(spec.required_sources, spec.sources + 1)}
+    if len(instruction.operands) not in counts:
+        raise _wrong_count(instruction, counts)
+
+
+def _logical_spec(name: str, target: Target) -> LogicalSpec:
+    if name not in target.logical:
+        raise StofuError(f"unknown logical instruction '{name}'{suggestion(name, logical_names(target))}")
+    return target.logical[name]
+
+
+def _wrong_count(instruction: Instruction, counts: set[int]) -> StofuError:
+    expected = " or ".join(map(str, sorted(counts)))
+    return StofuError(
+        f"logical.{instruction.name} takes {expected} operands, not {len(instruction.operands)}"
+    )
+
+
+def _candidates(instruction: Instruction, target: Target) -> Iterator[Callable[[], list[Instruction]]]:
+    spec = target.by_logical.get(instruction.name)
+    if spec:
+        yield lambda: [replace(instruction, name=spec.mnemonic)]
+    row = target.logical.get(instruction.name)
+    for recipe in target.expansions.get(instruction.name, ()):
+        if operand_count(recipe) == len(instruction.operands):
+            yield partial(expand, recipe, instruction, writes_first=row is None or row.has_destination)
+    if spec and (swapped := _swapped(instruction, spec)):
+        yield lambda: [swapped]
+
+
+def _swapped(instruction: Instruction, spec: Spec) -> Instruction | None:
+    mnemonic = spec.swapped or (spec.mnemonic if "Commutative" in spec.flags else "")
+    positions = [slot.position for slot in spec.forms[0].slots][: len(instruction.operands)]
+    if not mnemonic or not {"S0", "S1"} <= set(positions):
+        return None
+    if not _ORDER_FREE_MODIFIERS.issuperset(name for name, _ in instruction.modifiers):
+        return None
+    operands, first, second = list(instruction.operands), positions.index("S0"), positions.index("S1")
+    operands[first], operands[second] = operands[second], operands[first]
+    return replace(instruction, name=mnemonic, operands=tuple(operands))

@@ -1,0 +1,41 @@
+"""Replaces each logical op with the target's instructions. `isa.lowering` makes the choice."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from stofu.dialects.code import CodeOp, code_in
+from stofu.dialects.instructions import GfxOp, LogicalOp
+from stofu.dialects.locations import location_of
+from stofu.dialects.target import target_of
+from stofu.errors import StofuError
+from stofu.isa.lowering import lower
+
+
+@dataclass(frozen=True)
+class LowerLogical(ModulePass):
+    """Turn logical instructions into the target's."""
+
+    name = "stofu-lower-logical"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for code, body in [(code, list(_lowered(code))) for code in code_in(op)]:
+            code.set_body(body)
+
+
+def _lowered(code: CodeOp) -> Iterator[Operation]:
+    target, wave_size = target_of(code), code.wave_size
+    for op in code.body.ops:
+        if not isinstance(op, LogicalOp):
+            yield op
+            continue
+        try:
+            first, *rest = lower(op.instruction, target, wave_size)
+        except StofuError as error:
+            raise error.at(location_of(op)) from None
+        yield GfxOp.of(first, op.location, op.attributes)
+        yield from (GfxOp.of(step, op.location) for step in rest)

@@ -1,0 +1,79 @@
+"""Parses and runs a sequence of passes."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError, ParseError
+
+from stofu import files
+from stofu.dialects.reader import make_context, verify
+from stofu.errors import StofuError, suggestion
+from stofu.passes import PREFIX, pass_class, pass_names
+
+AfterPass = Callable[[ModulePass, ModuleOp], None]
+
+
+def run_passes(module: ModuleOp, passes: str | Iterable[ModulePass], *, verify_each: bool = False) -> None:
+    """Runs passes in place: `"lower-logical,remap{vgpr-offset=10}"`, or `ModulePass` objects."""
+    pipeline = parse_passes(passes) if isinstance(passes, str) else list(passes)
+    with files.quoting():
+        verify(module)
+        apply_passes(module, pipeline, [verify_after] if verify_each else [])
+
+
+def apply_passes(
+    module: ModuleOp, passes: Sequence[ModulePass], after_each: Sequence[AfterPass] = ()
+) -> None:
+    """The module must be valid on entry, and is verified on exit."""
+    context = make_context()
+    for each in passes:
+        each.apply(context, module)
+        for hook in after_each:
+            hook(each, module)
+    if passes:
+        verify(module)
+
+
+def verify_after(ran: ModulePass, module: ModuleOp) -> None:
+    try:
+        verify(module)
+    except StofuError as error:
+        error.message += f" (after {ran.name.removeprefix(PREFIX)})"
+        raise
+
+
+def parse_passes(text: str) -> list[ModulePass]:
+    try:
+        specs = list(parse_pipeline(text.strip()))
+    except ArgSpecParseError as error:
+        place = f"at character {error.token.span.start + 1}"
+        raise StofuError(f"cannot read the passes '{text}' {place}: {error.msg.lower()}") from None
+    except (ParseError, ValueError) as error:
+        raise StofuError(f"cannot read the passes '{text}': {getattr(error, 'msg', error)}") from None
+    return [_instantiate(spec) for spec in specs]
+
+
+def _instantiate(spec: ArgSpec) -> ModulePass:
+    kind = _find(spec.name)
+    known = [field.name.replace("_", "-") for field in dataclasses.fields(kind) if field.name != "name"]
+    for option in spec.parameters:
+        if option.replace("_", "-") not in known:
+            hint = suggestion(option, known) or f"; it takes {', '.join(known) or 'none'}"
+            raise StofuError(f"{spec.name} has no option '{option}'{hint}")
+    try:
+        return kind.from_spec(ArgSpec(kind.name, spec.parameters))
+    except ValueError as error:
+        raise StofuError(f"bad options in '{spec}': {error}") from None
+
+
+def _find(name: str) -> type[ModulePass]:
+    """stofu's passes come first; xDSL's own, such as `cse`, work too."""
+    if name.removeprefix(PREFIX) not in pass_names():
+        from xdsl.transforms import get_all_passes
+
+        if stock := get_all_passes().get(name):
+            return stock()
+    return pass_class(name)
