@@ -1,0 +1,169 @@
+"""The text of one instruction, in assembly and in IR. The two differ only in how they spell symbols."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+
+from stofu.errors import StofuError
+from stofu.isa.expression import Symbols, no_symbols
+from stofu.isa.instruction import Instruction, ModifierValue
+from stofu.isa.operand_reader import FLAGS, Modifier, OperandReader, register_named
+from stofu.isa.operands import Fields, Modified, Operand, Plain, Register, Symbolic
+
+SUFFIXES = ("e64_dpp", "e32", "e64", "dpp", "sdwa")
+
+_MNEMONIC = re.compile(r"\s*([A-Za-z_]\w*)\s*")
+_IR_SUFFIX = re.compile(r"<(\w*)>")
+_NUMBER = r"-?(?:0x[0-9a-fA-F]+|[0-9]+)"
+_SIMPLE_OPERAND = re.compile(rf"\s*(?:{_NUMBER}(?:\.[0-9]+)?|-?(\w+(?:\.[lh])?)|v?[vsa]\[[0-9]+:[0-9]+\])\s*")
+_SIMPLE_MODIFIER = re.compile(rf"[a-z]\w*:{_NUMBER}")
+_HEXADECIMAL_MODIFIERS = ("row_mask", "bank_mask")
+
+_Arguments = tuple[tuple[Operand, ...], tuple[Modifier, ...]]
+
+
+@lru_cache(maxsize=1 << 14)
+def _simple_operand(text: str) -> Operand | None:
+    match = _SIMPLE_OPERAND.fullmatch(text)
+    if not match or (match[1] and not register_named(match[1])):
+        return None
+    return OperandReader(text).arguments(takes_labels=False)[0][0]
+
+
+@lru_cache(maxsize=1 << 14)
+def _simple_modifier(text: str) -> Modifier | None:
+    if text not in FLAGS and not _SIMPLE_MODIFIER.fullmatch(text):
+        return None
+    return OperandReader(text).arguments(takes_labels=False)[1][0]
+
+
+def _simple_arguments(text: str) -> _Arguments | None:
+    """Most lines hold only words that mean the same anywhere. Those are read once, and then shared."""
+    pieces = text.split(",")
+    words = pieces.pop().split()
+    if not words:
+        return None if pieces else ((), ())
+    pieces.append(words.pop(0))
+    operands = tuple(map(_simple_operand, pieces))
+    modifiers = tuple(map(_simple_modifier, words))
+    if all(operands) and all(modifiers):
+        return operands, modifiers  # type: ignore[return-value]
+    return None
+
+
+@lru_cache(maxsize=4096)
+def split_mnemonic(word: str) -> tuple[str, str]:
+    """The lower-case name and the encoding suffix of `V_ADD_F32_e64`."""
+    word = word.lower()
+    for suffix in SUFFIXES:
+        if word.endswith(f"_{suffix}"):
+            return word[: -len(suffix) - 1], suffix
+    return word, ""
+
+
+def _parse(name: str, suffix: str, text: str, symbols: Symbols, *, ir: bool) -> Instruction:
+    if simple := _simple_arguments(text):
+        return Instruction(name, *simple, suffix)
+    reader = OperandReader(text, symbols, ir=ir)
+    first = reader.arguments(takes_labels=name.startswith("s_"))
+    if not reader.accept("::"):
+        return Instruction(name, *first, suffix)
+    second_name, second_suffix = split_mnemonic(reader.name())
+    second = Instruction(second_name, *reader.arguments(takes_labels=False), second_suffix)
+    reader.finish()
+    return Instruction(name, *first, suffix, second)
+
+
+def parse_asm(line: str, symbols: Symbols | None = None) -> Instruction:
+    """One instruction, with no label or comment. `symbols` gives the values of names, as `dict.get` does."""
+    match = _MNEMONIC.match(line)
+    if not match:
+        raise StofuError(f"expected an instruction, found {line.strip()[:40]!r}")
+    name, suffix = split_mnemonic(match[1])
+    return _parse(name, suffix, line[match.end() :], symbols or no_symbols, ir=False)
+
+
+def parse_ir(name: str, text: str) -> Instruction:
+    """`text` is what follows the op's name."""
+    suffix = ""
+    if match := _IR_SUFFIX.match(text):
+        suffix, text = match[1], text[match.end() :]
+        if suffix not in SUFFIXES:
+            raise StofuError(f"unknown encoding '{suffix}'; use one of {', '.join(SUFFIXES)}")
+    return _parse(name, suffix, text, no_symbols, ir=True)
+
+
+def _format_modifier(name: str, value: ModifierValue) -> str:
+    if value is None:
+        return name
+    if isinstance(value, tuple):
+        return f"{name}:[{','.join(map(str, value))}]"
+    if isinstance(value, Fields):
+        return f"{name}:{str(value).replace(', ', ',')}"
+    return (
+        f"{name}:{value:#x}"
+        if name in _HEXADECIMAL_MODIFIERS and isinstance(value, int)
+        else f"{name}:{value}"
+    )
+
+
+def _format(instruction: Instruction, spell: Callable[[Plain], str]) -> str:
+    """Everything after the mnemonic."""
+    operands = [
+        each.around(spell(each.operand)) if isinstance(each, Modified) else spell(each)
+        for each in instruction.operands
+    ]
+    text = " " + ", ".join(operands) if operands else ""
+    for name, value in instruction.modifiers:
+        text += " " + _format_modifier(name, value)
+    if dual := instruction.dual:
+        text += f" :: {_mnemonic(dual)}{_format(dual, spell)}"
+    return text
+
+
+def _mnemonic(instruction: Instruction) -> str:
+    return f"{instruction.name}_{instruction.suffix}" if instruction.suffix else instruction.name
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'[\x00-\x1f\x7f"\\]', lambda match: f"\\{ord(match[0]):03o}", text) + '"'
+
+
+def _spell_ir(operand: Plain) -> str:
+    if isinstance(operand, Register) and operand.symbolic:
+        return f"{operand}<{_quoted(operand.symbolic)}>"
+    return _quoted(operand.text) if isinstance(operand, Symbolic) else str(operand)
+
+
+def format_ir(instruction: Instruction) -> str:
+    """The text that follows the op's name."""
+    return (f"<{instruction.suffix}>" if instruction.suffix else "") + _format(instruction, _spell_ir)
+
+
+def _by_name(register: Register, symbols: Symbols) -> str:
+    """The register's symbolic spelling, if that still means this register."""
+    if not re.fullmatch(r"[\w.$+*/%<>&|^~():-]+", register.symbolic) or re.search(
+        r"/[/*]", register.symbolic
+    ):
+        return str(register)
+    bank = "v" * register.virtual + register.bank
+    text = f"{bank}[{register.symbolic}]" + (f".{register.half}" if register.half else "")
+    with suppress(StofuError):
+        if OperandReader(text, symbols).arguments(takes_labels=False) == ((register,), ()):
+            return text
+    return str(register)
+
+
+def format_asm(instruction: Instruction, symbols: Symbols | None = None) -> str:
+    """Registers keep their symbolic names where `symbols` is given and agrees with them."""
+    if symbols is None:
+        return _mnemonic(instruction) + _format(instruction, str)
+
+    def spell(operand: Plain) -> str:
+        named = isinstance(operand, Register) and operand.symbolic
+        return _by_name(operand, symbols) if named else str(operand)  # type: ignore[arg-type]
+
+    return _mnemonic(instruction) + _format(instruction, spell)
