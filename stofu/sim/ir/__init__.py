@@ -1,0 +1,1 @@
+"""The typed expressions that instructions are traced into, and that both engines run."""

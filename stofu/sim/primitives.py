@@ -1,0 +1,213 @@
+"""Everything that an instruction's meaning is written in, beyond the operators of `Value`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from stofu.sim.ir.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Array, Type, type_of
+from stofu.sim.ir.value import (
+    FALSE,
+    TRUE,
+    Like,
+    Value,
+    apply,
+    binary,
+    constant,
+    from_bits,
+    join,
+    results_of,
+    select,
+    typed,
+)
+
+__all__ = [
+    "BOOL",
+    "F16",
+    "F32",
+    "F64",
+    "FALSE",
+    "I8",
+    "I16",
+    "I32",
+    "I64",
+    "LANE",
+    "TRUE",
+    "U8",
+    "U16",
+    "U32",
+    "U64",
+    "Like",
+    "MatrixLayout",
+    "Type",
+    "Value",
+    "ballot",
+    "callback",
+    "ceil",
+    "constant",
+    "cos",
+    "exp2",
+    "floor",
+    "flush_denormal",
+    "fma",
+    "from_bits",
+    "is_nan",
+    "join",
+    "lane_bit",
+    "leading_zeros",
+    "log2",
+    "lookup",
+    "matrix_product",
+    "maximum",
+    "minimum",
+    "popcount",
+    "read_lane",
+    "rint",
+    "select",
+    "shuffle",
+    "sin",
+    "sqrt",
+    "trailing_zeros",
+    "trunc",
+    "type_of",
+]
+
+LANE = Value("lane", U32, (), True)
+"""Each lane's number."""
+
+
+def minimum(a: Value, b: Like) -> Value:
+    """For floats, `b` wherever `a < b` does not hold: NaNs and signed zeros get no special care."""
+    b = typed(b, a.type)
+    return select(a < b, a, b) if a.type.is_float else binary("min", a, b)
+
+
+def maximum(a: Value, b: Like) -> Value:
+    b = typed(b, a.type)
+    return select(a > b, a, b) if a.type.is_float else binary("max", a, b)
+
+
+def popcount(x: Value) -> Value:
+    """Unsigned and as wide as `x`, like the two counts below, which give the width for 0."""
+    return apply("popcount", x.type.unsigned, x.bits)
+
+
+def leading_zeros(x: Value) -> Value:
+    return apply("clz", x.type.unsigned, x.bits)
+
+
+def trailing_zeros(x: Value) -> Value:
+    return popcount(~x.bits & x.bits - 1)
+
+
+def is_nan(x: Value) -> Value:
+    return x != x
+
+
+def flush_denormal(x: Value) -> Value:
+    """Zero, with the same sign, in place of a denormal."""
+    sign = 1 << x.type.bits - 1
+    exponent = sign - (1 << x.type.mantissa_bits)
+    return select((x.bits & exponent) == 0, x.bits & sign, x.bits).view(x.type)
+
+
+def _of_float(op: str, least: Type) -> Callable[[Value], Value]:
+    def function(x: Value) -> Value:
+        wide = x.to(least) if x.type.bits < least.bits else x
+        return apply(op, wide.type, wide).to(x.type)
+
+    return function
+
+
+# Correctly rounded.
+sqrt, floor, ceil, trunc, rint = (_of_float(op, F32) for op in ("sqrt", "floor", "ceil", "trunc", "rint"))
+# The host's library, in double precision. Angles are in radians.
+exp2, log2, sin, cos = (_of_float(op, F64) for op in ("exp2", "log2", "sin", "cos"))
+
+
+def fma(a: Value, b: Like, c: Like) -> Value:
+    """`a * b + c`, rounded once."""
+    b, c = typed(b, a.type), typed(c, a.type)
+    if a.type is F16:
+        # A double holds every such sum exactly, except those too lopsided to lie near a tie.
+        return (a.to(F64) * b.to(F64) + c.to(F64)).to(F16)
+    return apply("fma", a.type, a, b, c)
+
+
+def lookup(table: tuple[int, ...], index: Value, type: Type) -> Value:
+    """The entry, given as bits, at an unsigned index. An index past the end gives the last entry."""
+    index = minimum(index.to(U32), len(table) - 1)
+    if index.known is not None:
+        return from_bits(table[index.known], type)
+    return Value("lookup", type.unsigned, (index,), index.varying, table).view(type)
+
+
+def ballot(condition: Value, wave_size: int) -> Value:
+    """One bit for each lane, active or not, where the condition holds."""
+    type = type_of("u", wave_size)
+    if not typed(condition, BOOL).varying:
+        return select(condition, constant(-1, type), 0)
+    return condition.args[0] if condition.op == "lane_bit" else Value("ballot", type, (condition,), False)
+
+
+def lane_bit(mask: Value) -> Value:
+    """Each lane's own bit of a mask that is as wide as the wave."""
+    if mask.known in (0, mask.type.ones):
+        return TRUE if mask.known else FALSE
+    return mask.args[0] if mask.op == "ballot" else Value("lane_bit", BOOL, (mask,), True)
+
+
+def shuffle(x: Value, lane: Value) -> Value:
+    """For each lane, `x` in the lane that it names, modulo the wave size, active or not."""
+    if not x.varying:
+        return x
+    if x.type is BOOL:
+        return shuffle(x.to(U32), lane) != 0
+    lane = typed(lane, U32)
+    return Value("shuffle" if lane.varying else "read_lane", x.type, (x, lane), lane.varying)
+
+
+def read_lane(x: Value, lane: Value | int) -> Value:
+    """A shuffle from one lane, whose result a scalar register can take."""
+    return shuffle(x, typed(lane, U32))
+
+
+Place: TypeAlias = Callable[[int, int], tuple[int, int]]
+"""From a matrix's row and column to the element and the lane that hold it."""
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixLayout:
+    """Where a wave holds A (16 by `depth`), B (`depth` by 16) and their product."""
+
+    depth: int
+    wave_size: int
+    a: Place
+    b: Place
+    product: Place
+
+    @cache  # noqa: B019  (there are few layouts, and they live as long as the process)
+    def positions(self) -> tuple[Array, Array, Array]:
+        """For each entry of A, B and the product, `element * wave_size + lane`."""
+
+        def table(place: Place, rows: int, columns: int) -> Array:
+            places = np.array([[place(row, column) for column in range(columns)] for row in range(rows)])
+            flat: Array = places[..., 0] * self.wave_size + places[..., 1]
+            return flat
+
+        return table(self.a, 16, self.depth), table(self.b, self.depth, 16), table(self.product, 16, 16)
+
+
+def matrix_product(a: Sequence[Value], b: Sequence[Value], layout: MatrixLayout) -> list[Value]:
+    """Each lane's F64 elements of A times B, from its elements of each, which F32 must hold exactly."""
+    elements = [each.to(F32) for each in (*a, *b)]
+    return results_of("matrix", elements, [F64] * (256 // layout.wave_size), True, (layout, len(a)))
+
+
+def callback(function: Callable[..., Sequence[Array]], args: Sequence[Value], *types: Type) -> list[Value]:
+    """The results of a pure NumPy function of `[wave, lane]` arrays. It is slow under the JIT."""
+    return results_of("callback", args, types, True, (function, types))

@@ -1,0 +1,95 @@
+"""Attaches a function of lane values to the mnemonics that it is the meaning of.
+
+The function is traced, not run: it gets `Value`s, with modifiers, DPP and the denormal mode already applied,
+and its results get output modifiers, float clamping, flushing and EXEC masking afterwards.
+
+Positional parameters are the sources S0, S1 and so on, typed from their slots. `bN`, `bf16` and packed slots
+are unsigned bits, a lane mask is BOOL, and anything over 64 bits, or any matrix, is a tuple of U32. A Packed
+instruction with a packed result is traced once for each half, and a Mix one gets F32 sources. An atomic gets
+the value in memory, then its data, typed by its `access`, and returns the new value. Half of a VOPD pair has
+the meaning of the instruction that it is the `dual` of, unless it has its own.
+
+Keyword-only parameters are filled by name:
+
+    old         the first destination's value before the instruction
+    scc, vcc    BOOL; `vcc` is each lane's own bit
+    active      BOOL: each lane's bit of EXEC
+    exec_mask   U64: all of EXEC
+    m0          U32
+    result      the first destination's Type
+    clamp       bool. A function that takes it does its own clamping, as integer ones must
+    flushes     a function from a float Type to whether the mode flushes such sources
+    modifiers   `Resolved.modifiers`
+    wave_size   32 or 64
+
+The function returns one value, or a tuple with one for each destination, or `Results`. A value needs only
+the destination's width. A lane mask takes a BOOL. With no destination, a BOOL goes to SCC or EXEC, whichever
+the instruction writes.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+from stofu.sim.ir.value import Value
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Results:
+    """Destinations in order, and implicit results. `exec` is a BOOL, a U32 for the low word, or a U64."""
+
+    def __init__(self, *values: Any, scc: Value | None = None, exec: Value | None = None):
+        self.values = values
+        self.scc = scc
+        self.exec = exec
+
+
+@dataclass(frozen=True)
+class Meaning:
+    function: Callable[..., Any]
+    bound: str
+    """How far an approximate result may be from the hardware's. Empty if it is exact."""
+    flush: bool
+    rounds: bool
+
+    @cached_property
+    def keywords(self) -> tuple[str, ...]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty)
+
+
+_MEANINGS: dict[str, Meaning] = {}  # filled once, by importing the semantics
+
+
+def meaning(
+    *mnemonics: str, bound: str = "", flush: bool = True, rounds: bool = True
+) -> Callable[[_Function], _Function]:
+    """Registers a function.
+
+    With `flush=False` it sees and returns denormals whatever the mode. With `rounds=False` its float result
+    does not depend on the rounding mode; otherwise it traps under a directed one.
+    """
+
+    def register(function: _Function) -> _Function:
+        for mnemonic in mnemonics:
+            if mnemonic in _MEANINGS:
+                raise ValueError(f"{mnemonic} has two meanings")
+            _MEANINGS[mnemonic] = Meaning(function, bound, flush, rounds)
+        return function
+
+    return register
+
+
+@cache
+def meanings() -> Mapping[str, Meaning]:
+    package = importlib.import_module("stofu.sim.semantics")
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{package.__name__}.{module.name}")
+    return _MEANINGS
