@@ -1,0 +1,138 @@
+"""What an instruction reads and writes, from the tables alone.
+
+A *unit* is the smallest piece of register state that is tracked, as an integer: one half of a vector
+register, one scalar register, or a special one such as SCC. Physical and virtual registers have different
+units. An instruction with the IndirectRegister or Call flag touches more than its operands show.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from stofu.isa.operands import Plain, Register, Special
+from stofu.isa.resolved import Argument, Resolved
+
+Unit: TypeAlias = int
+
+# A unit is `index << 4 | file << 1 | high half`. File 0 holds the special registers.
+_FILES = [("", False), ("ttmp", False), *((bank, virtual) for bank in "sva" for virtual in (False, True))]
+_SPECIAL_NAMES = ("vcc_lo", "vcc_hi", "exec_lo", "exec_hi", "m0", "scc", "mode")
+VCC_LO, VCC_HI, EXEC_LO, EXEC_HI, M0, SCC, MODE = (index << 4 for index in range(len(_SPECIAL_NAMES)))
+VCC = frozenset({VCC_LO, VCC_HI})
+EXEC = frozenset({EXEC_LO, EXEC_HI})
+
+_SPECIAL_UNITS: dict[str, tuple[Unit, ...]] = {
+    **{name: (index << 4,) for index, name in enumerate(_SPECIAL_NAMES)},
+    "vcc": (VCC_LO, VCC_HI),
+    "exec": (EXEC_LO, EXEC_HI),
+    "src_scc": (SCC,),
+}
+_DESTINATION_OP_SEL = 3
+
+
+class Accesses(NamedTuple):
+    """Both halves of a VOPD pair and the implicit operands are included."""
+
+    reads: frozenset[Unit]
+    """With destinations whose old value can survive in active lanes: accumulators, DPP, `v_writelane`."""
+    writes: frozenset[Unit]
+    """A 16-bit write names one half only. Lanes that EXEC masks keep their old value."""
+
+
+@lru_cache(maxsize=1 << 16)
+def accesses(resolved: Resolved, wave_size: int) -> Accesses:
+    reads: set[Unit] = set()
+    writes: set[Unit] = set()
+    for half in halves(resolved):
+        for argument in half.arguments:
+            units = argument_units(half, argument)
+            if argument.slot.is_destination:
+                writes.update(units)
+            if is_read(half, argument):
+                reads.update(units)
+        reads.update(_implicit_units(half.spec.implicit_reads, wave_size))
+        writes.update(_implicit_units(half.spec.implicit_writes, wave_size))
+    return Accesses(frozenset(reads), frozenset(writes))
+
+
+def halves(resolved: Resolved) -> tuple[Resolved, ...]:
+    """The instruction alone, or both halves of a VOPD pair."""
+    return (resolved, resolved.dual) if resolved.dual else (resolved,)
+
+
+def is_read(resolved: Resolved, argument: Argument) -> bool:
+    """Whether the operand is a source, or a destination whose old value can survive."""
+    slot = argument.slot
+    if not slot.is_destination or slot.read_write:
+        return True
+    return bool(resolved.dpp) and not slot.lane_mask and _dpp_skips_lanes(resolved)
+
+
+def _dpp_skips_lanes(resolved: Resolved) -> bool:
+    modifiers = resolved.modifiers
+    every_row = modifiers.get("row_mask") == modifiers.get("bank_mask") == 0xF
+    return resolved.dpp == "dpp16" and not (every_row and modifiers.get("bound_ctrl"))
+
+
+def argument_units(resolved: Resolved, argument: Argument) -> tuple[Unit, ...]:
+    """The units of one operand: a single half where the instruction uses only that."""
+    units = units_of(argument.operand)
+    if len(units) == 2 and is_vector(units[0]) and (half := _half_used(resolved, argument)) is not None:
+        return (units[half],)
+    return units
+
+
+def _half_used(resolved: Resolved, argument: Argument) -> int | None:
+    slot, flags = argument.slot, resolved.flags
+    moves_data = slot.is_destination or "data" in slot.field
+    if moves_data and "D16Lo" in flags:
+        return 0
+    if moves_data and "D16Hi" in flags:
+        return 1
+    if "VALU" not in flags:
+        narrow_store = "Store" in flags and resolved.spec.access[1:] in ("8", "16")
+        return 0 if narrow_store and moves_data else None
+    bit = _DESTINATION_OP_SEL if slot.is_destination else int(slot.position[1:])
+    if "Mix" in flags:
+        narrow = not slot.is_destination and resolved.modifiers.get("op_sel_hi", 0) >> bit & 1
+    else:
+        narrow = slot.bits == 16
+    return resolved.modifiers.get("op_sel", 0) >> bit & 1 if narrow else None
+
+
+def _implicit_units(names: Iterable[str], wave_size: int) -> Iterator[Unit]:
+    for name in names:
+        yield from _SPECIAL_UNITS.get(name, ())[: wave_size // 32]
+
+
+def units_of(operand: Plain) -> tuple[Unit, ...]:
+    """Every unit that an operand names, in order. Constants and `null` have none."""
+    if isinstance(operand, Special):
+        return _SPECIAL_UNITS.get(operand.name, ())
+    if not isinstance(operand, Register):
+        return ()
+    file = _FILES.index((operand.bank, operand.virtual)) << 1
+    parts = {"": (0, 1), "l": (0,), "h": (1,)}[operand.half] if operand.bank in ("v", "a") else (0,)
+    return tuple(index << 4 | file | part for index in range(operand.index, operand.end) for part in parts)
+
+
+def register_of(unit: Unit) -> Register | Special:
+    """The whole 32-bit register that holds the unit."""
+    bank, virtual = _FILES[unit >> 1 & 7]
+    return Register(bank, unit >> 4, 1, virtual) if bank else Special(_SPECIAL_NAMES[unit >> 4])
+
+
+def is_vector(unit: Unit) -> bool:
+    return _FILES[unit >> 1 & 7][0] in ("v", "a")
+
+
+def is_virtual(unit: Unit) -> bool:
+    return _FILES[unit >> 1 & 7][1]
+
+
+def whole_registers(units: Iterable[Unit]) -> frozenset[Unit]:
+    """The units, with the other half of each vector register among them."""
+    units = frozenset(units)
+    return units.union(unit ^ 1 for unit in units if is_vector(unit))
