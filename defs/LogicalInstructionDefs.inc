@@ -677,3 +677,11 @@
 {"VWmmaF3216x16x16BF8FP8", "16x16x16 bf8fp8 product into f32", 3, true, "Matrix", false, false, false, ""},
 {"VWmmaF3216x16x16BF8BF8", "16x16x16 bf8bf8 product into f32", 3, true, "Matrix", false, false, false, ""},
 {"VWmmaI3216x16x32IU4", "16x16x32 iu4 product into i32", 3, true, "Matrix", false, false, false, ""},
+
+// Launch. These read what a kernel starts with, so they belong at its top.
+{"VGetThreadIdX", "the work-item's x within its workgroup", 0, true, "Launch", false, false, false, ""},
+{"VGetThreadIdY", "the work-item's y within its workgroup", 0, true, "Launch", false, false, false, ""},
+{"VGetThreadIdZ", "the work-item's z within its workgroup", 0, true, "Launch", false, false, false, ""},
+{"SGetBlockIdX", "the workgroup's x within the grid", 0, true, "Launch", false, false, false, ""},
+{"SGetBlockIdY", "the workgroup's y within the grid", 0, true, "Launch", false, false, false, ""},
+{"SGetBlockIdZ", "the workgroup's z within the grid", 0, true, "Launch", false, false, false, ""},
