@@ -1,0 +1,76 @@
+"""bf16, and the OCP 8-bit formats: fp8 is E4M3 with no infinity, and bf8 is E5M2."""
+
+import math
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+
+from stofu.sim.primitives import F16, F32, U16, U32, Value, floor, is_nan, lookup, minimum, rint, select
+from stofu.sim.semantics._floats import bias, quieted
+from stofu.sim.semantics._integers import fields
+
+_NAN = 0x7F
+
+
+@dataclass(frozen=True)
+class ByteFloat:
+    mantissa_bits: int
+    bias: int
+    overflow: int
+    """The first code past the finite ones: infinity if there is one, else NaN."""
+
+    def decode(self, code: Value) -> Value:
+        return lookup(self._singles, code, F32)
+
+    def encode(self, x: Value, noise: Value | None = None) -> Value:
+        """An F32's code. It rounds to nearest even, or else adds the top bits of `noise` and truncates."""
+        magnitude = abs(x)
+        dropped = F32.mantissa_bits - self.mantissa_bits
+        in_least_steps = magnitude * 2.0 ** (self.bias - 1 + self.mantissa_bits)
+        if noise is None:
+            addend = (magnitude.bits >> dropped & 1) + ((1 << dropped - 1) - 1)
+            denormal = rint(in_least_steps).to(U32)
+        else:
+            addend = noise >> 32 - dropped
+            denormal = floor(in_least_steps * 2.0**dropped).to(U32) + addend >> dropped
+        normal = (magnitude.bits + addend >> dropped) - (bias(F32) - self.bias << self.mantissa_bits)
+        code = select(magnitude < 2.0 ** (1 - self.bias), denormal, minimum(normal, self.overflow))
+        return select(is_nan(x), _NAN, code) | x.bits >> 24 & 0x80
+
+    @cached_property
+    def _singles(self) -> tuple[int, ...]:
+        positive = [int.from_bytes(struct.pack(">f", self._number(code))) for code in range(0x80)]
+        return (*positive, *(bits | 1 << 31 for bits in positive))
+
+    def _number(self, code: int) -> float:
+        if code >= self.overflow:
+            return math.inf if code == self.overflow != _NAN else math.nan
+        exponent, mantissa = divmod(code, 1 << self.mantissa_bits)
+        if exponent:
+            mantissa += 1 << self.mantissa_bits
+        return math.ldexp(mantissa, max(exponent, 1) - self.bias - self.mantissa_bits)
+
+
+BYTE_FLOATS = {"fp8": ByteFloat(3, 7, _NAN), "bf8": ByteFloat(2, 15, 0x7C)}
+
+
+def from_bfloat16(bits: Value) -> Value:
+    return (bits.bits.to(U32) << 16).view(F32)
+
+
+def to_bfloat16(x: Value) -> Value:
+    """The U16 nearest to an F32, ties to even."""
+    rounded = x.bits + (x.bits >> 16 & 1) + 0x7FFF
+    return (select(is_nan(x), quieted(x).bits, rounded) >> 16).to(U16)
+
+
+def unpack(word: Value, format: str) -> list[Value]:
+    """The F32 value of each float in a U32, lowest first."""
+    match format:
+        case "f32":
+            return [word.view(F32)]
+        case "f16":
+            return [half.view(F16).to(F32) for half in (word.low, word.high)]
+        case "bf16":
+            return [(word << 16).view(F32), (word & 0xFFFF0000).view(F32)]
+    return [BYTE_FLOATS[format].decode(byte) for byte in fields(word, 8)]
