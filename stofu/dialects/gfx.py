@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from stofu.dialects import sections
+from stofu.dialects import sections, ssa
 from stofu.dialects.code import CommentOp, FuncOp, KernelOp, LabelOp
 from stofu.dialects.instructions import GfxOp, InstructionAttr, op_class
 from stofu.dialects.target import TargetAttr
@@ -13,5 +13,5 @@ def dialect(*targets: Target) -> Dialect:
     """With an op for each instruction of these targets."""
     names = {name for target in targets for name in target.names()}
     instructions = [op_class(GfxOp, name) for name in sorted(names)]
-    structure = [KernelOp, FuncOp, LabelOp, CommentOp, *sections.OPS]
-    return Dialect("gfx", [*structure, *instructions], [InstructionAttr, TargetAttr])
+    structure = [KernelOp, FuncOp, LabelOp, CommentOp, ssa.JoinOp, *sections.OPS]
+    return Dialect("gfx", [*structure, *instructions], [InstructionAttr, TargetAttr, *ssa.TYPES])

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import ClassVar, Self, TypeVar
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, StringAttr
-from xdsl.ir import Attribute, Data, Operation, OpTraits
+from xdsl.ir import Attribute, Data, Operation, OpTraits, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 
-from stofu.dialects.locations import from_attribute, location_in, location_of
+from stofu.dialects import ssa
+from stofu.dialects.diagnostics import as_diagnostics
+from stofu.dialects.locations import error_at, location_in, location_of
+from stofu.dialects.ssa_checks import StandIns
 from stofu.dialects.target import target_of
 from stofu.errors import StofuError
 from stofu.isa.instruction import Instruction
-from stofu.isa.lowering import check_logical
+from stofu.isa.lowering import check_logical, lower, supports
 from stofu.isa.resolved import Resolved
 from stofu.isa.syntax import format_ir, parse_ir
 from stofu.isa.target import Target
 
-# An op's operands are the rest of its line, up to a comment, a brace or its location.
-_OPERANDS = re.compile(r'(?:"(?:[^"\\\n]|\\.)*+"|(?!//|\bloc\()[^\n{}])*+')
+# An op's operands are the rest of its line, up to a comment, a brace, its types or its location.
+_OPERANDS = re.compile(r'(?:"(?:[^"\\\n]|\\.)*+"|[^\n{}"/l:]++|(?!//|\bloc\(|:\s*![A-Za-z])[^\n{}])*+')
 
 
 @irdl_attr_definition
@@ -35,22 +39,38 @@ class InstructionAttr(Data[Instruction]):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Instruction:
         with parser.in_angle_brackets():
-            place = from_attribute(location_in(parser.lexer.input, parser.pos))
+            start = parser.pos
             name, rest = re.split(r"(?<![\w])|(?!\w)", parser.parse_str_literal() + " ", maxsplit=2)[1:]
             try:
                 return parse_ir(name, rest)
             except StofuError as error:
-                raise error.at(place) from None
+                parser.raise_error(error.message, start)
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
             printer.print_string_literal(self.data.name + format_ir(self.data))
 
 
-class InstructionOp(Operation):
-    """Base of both dialects' instructions. The instruction never changes: passes make new ops."""
+class InstructionEffects(MemoryEffect):
+    """No instruction is pure: one that only computes its results still reads EXEC and the mode."""
 
-    traits: ClassVar[OpTraits] = OpTraits(set())
+    @classmethod
+    def get_effects(cls, op: Operation) -> frozenset[EffectInstance]:
+        assert isinstance(op, InstructionOp)
+        kinds = [MemoryEffectKind.READ]
+        if not (op.results and op.stand_ins(*op.machine()).only_computes()):
+            kinds.append(MemoryEffectKind.WRITE)
+        return frozenset(map(EffectInstance, kinds))
+
+
+class InstructionOp(Operation):
+    """Base of both dialects' instructions. The instruction never changes: passes make new ops.
+
+    An op with SSA values has a `pattern` in place of an `instruction`, so whatever asks for its
+    instruction gets an error, and no pass can drop the values by mistake.
+    """
+
+    traits: ClassVar[OpTraits] = OpTraits({InstructionEffects()})
 
     @classmethod
     def of(
@@ -69,12 +89,42 @@ class InstructionOp(Operation):
         op.location = location
         return op
 
+    @classmethod
+    def from_text(
+        cls,
+        text: str,
+        operands: Sequence[SSAValue] = (),
+        result_types: Sequence[Attribute] = (),
+        location: LocationAttr = UNKNOWN_LOC,
+    ) -> Self:
+        """An op of this class from its operand text, in which `%n` stands for `operands[n]`."""
+        if not operands and not result_types:
+            return cls.of(parse_ir(cls.name.partition(".")[2], text), location)
+        properties = {"pattern": StringAttr(ssa.with_results(text, len(result_types)))}
+        return cls.create(
+            operands=operands, result_types=result_types, properties=properties, location=location
+        )
+
+    @property
+    def has_values(self) -> bool:
+        """Whether it has SSA operands or results."""
+        return bool(self.results or self._operands)  # `operands` would build a wrapper each time
+
     @property
     def instruction(self) -> Instruction:
         holder = self.properties.get("instruction")
-        if not isinstance(holder, InstructionAttr):
-            raise StofuError(f"{self.name} needs an 'instruction' property", location_of(self))
-        return holder.data
+        if isinstance(holder, InstructionAttr):
+            return holder.data
+        if self.has_values:
+            raise error_at(self, f"{self.name} has SSA values; run lower-ssa first")
+        raise error_at(self, f"{self.name} needs an 'instruction' property")
+
+    @property
+    def pattern(self) -> str:
+        pattern = self.properties.get("pattern")
+        if not isinstance(pattern, StringAttr) or "instruction" in self.properties:
+            raise error_at(self, f"with SSA values, {self.name} needs a 'pattern' property and no other")
+        return pattern.data
 
     @property
     def comment(self) -> str:
@@ -85,12 +135,39 @@ class InstructionOp(Operation):
         """A detached op with this one's location and attributes."""
         return self.of(instruction, self.location, self.attributes)
 
+    def machine(self) -> tuple[Target, int]:
+        """The target and wave size that the op is checked for."""
+        target, around = target_of(self), self.parent_op()
+        while around and not hasattr(around, "wave_size"):
+            around = around.parent_op()
+        return target, getattr(around, "wave_size", target.arch.wavefront)
+
     def check(self, target: Target, wave_size: int) -> None:
+        """For an op with no SSA values."""
         raise NotImplementedError
 
+    @staticmethod
+    def _resolve_steps(target: Target, wave_size: int, instruction: Instruction) -> list[Resolved]:
+        raise NotImplementedError
+
+    def stand_ins(self, target: Target, wave_size: int) -> StandIns:
+        try:
+            return StandIns(self, self.pattern, partial(self._resolve_steps, target, wave_size))
+        except StofuError as error:
+            raise error.at(location_of(self)) from None
+
+    def steps(self, target: Target, wave_size: int) -> list[Resolved]:
+        """The hardware instructions that a valid op of any kind stands for."""
+        if self.has_values:
+            return self.stand_ins(target, wave_size).steps
+        return self._resolve_steps(target, wave_size, self.instruction)
+
+    @as_diagnostics()
     def verify_(self) -> None:
-        target = target_of(self)
-        self.check(target, getattr(self.parent_op(), "wave_size", target.arch.wavefront))
+        if self.has_values:
+            self.stand_ins(*self.machine())
+        else:
+            self.check(*self.machine())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -99,16 +176,30 @@ class InstructionOp(Operation):
         location = location_in(source, start)
         operands = _OPERANDS.match(source.content, end)
         assert operands  # it matches the empty string
-        try:
-            instruction = parse_ir(name, operands[0])
-        except StofuError as error:
-            raise error.at(from_attribute(location)) from None
+        text, values = (
+            ssa.parse_values(parser, end, operands.end()) if "%" in operands[0] else (operands[0], [])
+        )
         parser._resume_from(operands.end())  # xDSL has no public way to skip text
-        return cls.of(instruction, location, parser.parse_optional_attr_dict())
+        attributes = parser.parse_optional_attr_dict()
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        try:
+            op = cls.from_text(text, values, types, location)
+        except StofuError as error:
+            parser.raise_error(error.message, start)
+        op.attributes = attributes
+        return op
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(format_ir(self.instruction))
+        if self.has_values:
+            ssa.print_pattern(printer, self.pattern, self)
+        else:
+            printer.print_string(format_ir(self.instruction))
         printer.print_op_attributes(self.attributes)
+        if self.results:
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)
 
 
 def _name_before(text: str, name: str, position: int) -> tuple[int, int]:
@@ -141,6 +232,10 @@ class GfxOp(InstructionOp):
     def check(self, target: Target, wave_size: int) -> None:
         self.resolve(target, wave_size)
 
+    @staticmethod
+    def _resolve_steps(target: Target, wave_size: int, instruction: Instruction) -> list[Resolved]:
+        return [target.resolve(instruction, wave_size)]
+
 
 class LogicalOp(InstructionOp):
     """An instruction named for what it does, on any target."""
@@ -152,6 +247,13 @@ class LogicalOp(InstructionOp):
             check_logical(self.instruction, target, wave_size)
         except StofuError as error:
             raise error.at(location_of(self)) from None
+
+    @staticmethod
+    def _resolve_steps(target: Target, wave_size: int, instruction: Instruction) -> list[Resolved]:
+        if not supports(target, instruction.name):
+            check_logical(instruction, target, wave_size)
+            return []
+        return [target.resolve(step, wave_size) for step in lower(instruction, target, wave_size)]
 
 
 _Op = TypeVar("_Op", bound=InstructionOp)

@@ -1,0 +1,100 @@
+"""Checks one instruction's SSA values against the tables, and tells stock passes what it may do.
+
+Each value stands in as a virtual register that no program uses, so the usual verifier checks its class
+and width.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from stofu.dialects.ssa import MAX_REGISTERS, Filled, fill, register_for, value_name
+from stofu.errors import StofuError
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Register, Special
+from stofu.isa.resolved import Argument, Resolved
+
+_FIRST_STAND_IN = 900_000_000
+_STAND_IN = re.compile(r"\bv[vsa]\[?(9[0-9]{8})(?::[0-9]+\])?")
+_KEEPS_A_HALF = {"D16Lo", "D16Hi"}
+_NOT_A_FUNCTION = {"HasSideEffect", "GetPC", "Call", "Branch", "IndirectBranch", "SetRegister", "SendMessage"}
+
+
+class StandIns:
+    """An op with SSA values, as the hardware instructions that it will become."""
+
+    def __init__(self, op: Operation, pattern: str, resolve: Callable[[Instruction], list[Resolved]]):
+        self._op = op
+        self._values: list[SSAValue] = list(dict.fromkeys([*op.results, *op.operands]))
+        registers = {
+            value: register_for(value, _FIRST_STAND_IN + number * MAX_REGISTERS)
+            for number, value in enumerate(self._values)
+        }
+        operands, results = ([registers[value] for value in group] for group in (op.operands, op.results))
+        try:
+            filled = fill(op.name.partition(".")[2], pattern, operands, results)
+            self.steps = resolve(filled.instruction)
+            self._check_roles(filled)
+        except StofuError as error:
+            raise StofuError(_STAND_IN.sub(self._name, error.message)) from None
+
+    def only_computes(self) -> bool:
+        """Whether its results are all that it changes.
+
+        A load does more: it raises a counter, so a wait further on is wrong once the load is gone.
+        """
+        return bool(self.steps) and all(
+            self._computes(half) for step in self.steps for half in (step, step.dual) if half
+        )
+
+    def _computes(self, step: Resolved) -> bool:
+        if step.counters or step.spec.implicit_writes or step.flags & _NOT_A_FUNCTION:
+            return False
+        return all(self._value(each) or each.operand == Special("null") for each in step.destinations)
+
+    def _value(self, argument: Argument) -> SSAValue | None:
+        register = argument.operand
+        if isinstance(register, Register) and register.virtual:
+            return self._value_at(register.index)
+        return None
+
+    def _value_at(self, index: int) -> SSAValue | None:
+        number = (index - _FIRST_STAND_IN) // MAX_REGISTERS
+        return self._values[number] if 0 <= number < len(self._values) else None
+
+    def _name(self, match: re.Match[str]) -> str:
+        value = self._value_at(int(match[1]))
+        return value_name(value) if value else match[0]
+
+    def _check_roles(self, filled: Filled) -> None:
+        for result, source in filled.copies:
+            if (result.bank, result.count) != (source.bank, source.count):
+                raise StofuError(f"{result} cannot start as {source}, which has another type")
+        defined = {*self._op.operands, *(self._value_at(result.index) for result, _ in filled.copies)}
+        written: set[SSAValue] = set()
+        for step in self.steps:
+            for half, argument, value in self._slots(step):
+                self._check_slot(half, argument, value, is_defined=value in defined or value in written)
+            written.update(value for _, each, value in self._slots(step) if each.slot.is_destination)
+        for result in self._op.results:
+            if self.steps and result not in written:
+                raise StofuError(f"{value_name(result)} is a result, but the instruction does not write it")
+
+    def _slots(self, step: Resolved) -> Iterator[tuple[Resolved, Argument, SSAValue]]:
+        halves: Sequence[Resolved] = [step, step.dual] if step.dual else [step]
+        for half in halves:
+            yield from ((half, each, value) for each in half.arguments if (value := self._value(each)))
+
+    def _check_slot(self, step: Resolved, argument: Argument, value: SSAValue, *, is_defined: bool) -> None:
+        name, mnemonic, slot = value_name(value), step.spec.mnemonic, argument.slot
+        if "IndirectRegister" in step.flags:
+            raise StofuError(f"{mnemonic} counts registers from its operand, so it takes no SSA values")
+        if slot.is_destination and value not in self._op.results:
+            raise StofuError(f"{mnemonic} would overwrite {name}; make the destination a result")
+        if is_defined:
+            return
+        if not slot.is_destination:
+            raise StofuError(f"{name} is a result, but {mnemonic} reads that operand")
+        if slot.read_write and not step.flags & _KEEPS_A_HALF:
+            raise StofuError(f"{mnemonic} also reads its destination; give its first value as '_ = %value'")
