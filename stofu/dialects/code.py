@@ -15,7 +15,7 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from stofu.dialects import signature
 from stofu.dialects.attributes import from_python, to_python
-from stofu.dialects.instructions import GfxOp, InstructionOp, LogicalOp
+from stofu.dialects.instructions import GfxOp, InstructionOp
 from stofu.dialects.locations import error_at, location_in, location_of
 from stofu.dialects.target import target_of
 from stofu.errors import StofuError, suggestion
@@ -75,6 +75,8 @@ class CodeOp(Operation):
     """Base of kernels and functions: one block of instructions and labels."""
 
     traits: ClassVar[OpTraits] = OpTraits({NoTerminator(), IsolatedFromAbove()})
+    is_emitted: ClassVar[bool] = True
+    """False for a template, which only its copies make part of a program."""
 
     @classmethod
     def of(
@@ -111,7 +113,7 @@ class CodeOp(Operation):
         for op in self.body.ops:
             if isinstance(op, GfxOp):
                 pairs.append((op, op.resolve(target, wave_size)))
-            elif isinstance(op, LogicalOp):
+            elif op.dialect_name() == "logical":
                 raise error_at(op, f"{op.name} has not been lowered; run lower-logical first")
         return pairs
 
@@ -306,7 +308,7 @@ class KernelOp(CodeOp):
 def code_in(root: Operation) -> list[CodeOp]:
     """The kernels and functions at any depth, without a walk through their bodies."""
     if isinstance(root, CodeOp):
-        return [root]
+        return [root] if root.is_emitted else []
     inner = (op for region in root.regions for block in region.blocks for op in block.ops)
     return [code for op in inner for code in code_in(op)]
 

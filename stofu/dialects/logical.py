@@ -3,10 +3,13 @@
 from xdsl.ir import Dialect
 
 from stofu.dialects.instructions import LogicalOp, op_class
+from stofu.dialects.templates import InstantiateOp, TemplateOp
 from stofu.isa.lowering import logical_names
 from stofu.isa.target import Target
 
 
 def dialect(*targets: Target) -> Dialect:
     names = {name for target in targets for name in logical_names(target)}
-    return Dialect("logical", [op_class(LogicalOp, name) for name in sorted(names)])
+    return Dialect(
+        "logical", [TemplateOp, InstantiateOp, *(op_class(LogicalOp, name) for name in sorted(names))]
+    )

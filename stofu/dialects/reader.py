@@ -10,7 +10,7 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from stofu.dialects import gfx
+from stofu.dialects import gfx, logical
 from stofu.dialects.code import CodeOp, code_in
 from stofu.dialects.instructions import GfxOp, LogicalOp, op_class
 from stofu.dialects.locations import from_attribute, location_in, location_of
@@ -32,7 +32,7 @@ class _Context(Context):
 def make_context() -> Context:
     """stofu's dialects and xDSL's own, each loaded when first used."""
     context = _Context()
-    for name, factory in {**get_all_dialects(), "gfx": gfx.dialect}.items():
+    for name, factory in {**get_all_dialects(), "gfx": gfx.dialect, "logical": logical.dialect}.items():
         context.register_dialect(name, factory)
     context.load_registered_dialect("builtin")
     return context
@@ -49,7 +49,7 @@ class _Parser(Parser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         if known := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):
             return known
-        names = [op.name for op in gfx.dialect().operations]
+        names = [op.name for dialect in (gfx, logical) for op in dialect.dialect().operations]
         hint = suggestion(name, names)
         if "." not in name and not hint:
             hint = f"; did you mean '{'logical' if name[:1].isupper() else 'gfx'}.{name}'?"

@@ -135,11 +135,7 @@ def _overwritten_source(steps: Sequence[_Step]) -> Register | None:
     for step in steps:
         registers = [(number, piece) for number, piece in step.pieces if isinstance(piece, Register)]
         for number, source in registers:
-            if number and any(_overlap(source, each) for each in written):
+            if number and any(source.overlaps(each) for each in written):
                 return source
         written += [piece for number, piece in registers if number == 0]
     return None
-
-
-def _overlap(a: Register, b: Register) -> bool:
-    return (a.bank, a.virtual) == (b.bank, b.virtual) and a.index < b.end and b.index < a.end

@@ -79,11 +79,12 @@ def _candidates(instruction: Instruction, target: Target) -> Iterator[Callable[[
     for recipe in target.expansions.get(instruction.name, ()):
         if operand_count(recipe) == len(instruction.operands):
             yield partial(expand, recipe, instruction, writes_first=row is None or row.has_destination)
-    if spec and (swapped := _swapped(instruction, spec)):
-        yield lambda: [swapped]
+    if spec and (exchanged := swapped(instruction, spec)):
+        yield lambda: [exchanged]
 
 
-def _swapped(instruction: Instruction, spec: Spec) -> Instruction | None:
+def swapped(instruction: Instruction, spec: Spec) -> Instruction | None:
+    """The same computation with its first two sources exchanged, where there is one."""
     mnemonic = spec.swapped or (spec.mnemonic if "Commutative" in spec.flags else "")
     positions = [slot.position for slot in spec.forms[0].slots][: len(instruction.operands)]
     if not mnemonic or not {"S0", "S1"} <= set(positions):

@@ -1,4 +1,4 @@
-"""Replaces each logical op with the target's instructions. `isa.lowering` makes the choice."""
+"""Expands templates, then replaces each logical op with the target's instructions. `isa.lowering` makes the choice."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from stofu.dialects.locations import location_of
 from stofu.dialects.target import target_of
 from stofu.errors import StofuError
 from stofu.isa.lowering import lower
+from stofu.passes.expand_templates import ExpandTemplates
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class LowerLogical(ModulePass):
     name = "stofu-lower-logical"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ExpandTemplates().apply(ctx, op)
         for code, body in [(code, list(_lowered(code))) for code in code_in(op)]:
             code.set_body(body)
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint bench names clean
+
+demo: $(INSTALLED)
+	$(BIN)/stofu-opt examples/tiny_add.mlir --lower-logical --remap --annotate-cost \
+		--interpret='grid=1 block=8 args="iota:i32:8","zeros:i32:8"' -t asm
+
+test: $(INSTALLED)
+	$(BIN)/lit --succinct --verbose test/lit
+	$(BIN)/pytest -q -n auto --dist loadfile
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.simulate
+
+names: $(INSTALLED)
+	$(BIN)/python -c 'from stofu.builder.names import stub; print(stub(), end="")' > stofu/builder/names.pyi
+
+clean:
+	rm -rf .venv build dist
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[jit,test,lint]'
+	touch $@
