@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from stofu.analysis.accesses import accesses, units_of
 from stofu.analysis.addresses import CONTROL, Addresses, Destination, ReturnAddress
 from stofu.analysis.distances import Place
 from stofu.analysis.listing import Listing, Obstacle
 from stofu.dialects.code import CodeOp, KernelOp
+from stofu.dialects.sections import ContentOp
 from stofu.dialects.target import target_of
 from stofu.isa.operands import Register
 
 _RETURN_ADDRESS = Register("s", 30, 2)  # in LLVM's calling convention
+_RUNS_DATA = "this data runs as code"
+
+_Node = TypeVar("_Node")
 
 
 @dataclass(eq=False)
@@ -32,10 +36,14 @@ class Block:
     predecessors: list[Block] = field(default_factory=list, repr=False)
     resume: Block | None = field(default=None, repr=False)
     """After a call, the block that it returns to."""
+    subroutines: list[Block] = field(default_factory=list, repr=False)
+    """The blocks of the same body that it calls."""
     outside: list[str] = field(default_factory=list)
     """The symbols of other code that it calls or jumps to. An empty name is a call through a pointer."""
     returns: bool = False
     """Whether it returns, from the function or from a subroutine within it."""
+    runs_off: bool = False
+    """Whether it runs past the end of the body. It then also `leaves`."""
     leaves: bool = False
     """Whether other code may run next, and so read any register: a return, or a jump that is not followed."""
 
@@ -53,12 +61,20 @@ class ControlFlow(Listing):
         super().__init__(code.body.ops, target_of(code), code.wave_size)
         self.code = code
         self.addresses = Addresses(self)
-        self.obstacles: list[Obstacle] = []
-        """Where control goes somewhere that is not known. If there are any, edges may be missing."""
+        self._dead_ends: list[tuple[Block, Obstacle]] = []
         self.blocks = self._split()
         """In the order of the text. The first is the entry."""
         self.block_of = [block for block in self.blocks for _ in block.span]
         self._link()
+
+    @cached_property
+    def obstacles(self) -> list[Obstacle]:
+        """Where control can go somewhere that is not known. If there are any, edges may be missing."""
+        if self.data and self.index_at(0) is None:
+            return [Obstacle(next(iter(self.data.values())), _RUNS_DATA)]
+        roots = [*self.blocks[:1], *self.address_taken] if self._dead_ends else []
+        reached = set(reverse_postorder(roots, _in_text_order))
+        return [obstacle for block, obstacle in self._dead_ends if block in reached]
 
     @cached_property
     def position_dependent(self) -> frozenset[int]:
@@ -79,14 +95,14 @@ class ControlFlow(Listing):
     @cached_property
     def order(self) -> list[Block]:
         """The blocks that the entry reaches, in reverse postorder."""
-        return [block for block, entering in _depth_first(self.blocks[:1]) if not entering][::-1]
+        return reverse_postorder(self.blocks[:1], _in_text_order)
 
     @cached_property
     def loops(self) -> list[Loop]:
         """One for each block that a back edge leads to. An outer loop comes before those within it."""
         entered: dict[Block, int] = {}
         left: dict[Block, int] = {}
-        for time, (block, entering) in enumerate(_depth_first(self.blocks[:1])):
+        for time, (block, entering) in enumerate(_depth_first(self.blocks[:1], _in_text_order)):
             (entered if entering else left)[block] = time
         loops = []
         for header in entered:
@@ -116,8 +132,6 @@ class ControlFlow(Listing):
         return [Block(index, range(*ends)) for index, ends in enumerate(pairwise(sorted(starts)))]
 
     def _link(self) -> None:
-        if self.data and self.index_at(0) is None:
-            self.obstacles.append(Obstacle(next(iter(self.data.values())), _RUNS_DATA))
         resumes: dict[int, list[Block]] = defaultdict(list)
         returns: list[tuple[Block, int]] = []
         for block in self.blocks:
@@ -125,11 +139,13 @@ class ControlFlow(Listing):
             for place in sorted(self.addresses.destinations.get(block.span[-1], ()), key=repr):
                 if isinstance(place, ReturnAddress):
                     returns.append((block, place.entry))
-                elif (entered := self._link_place(block, place)) and block.resume:
-                    resumes[entered.span[0]].append(block.resume)
-        for block, entry in returns:
+                else:
+                    self._link_place(block, place)
+            for entry in block.subroutines:
+                resumes[entry.span[0]] += filter(None, [block.resume])
+        for block, start in returns:
             block.returns = True
-            block.successors += resumes[entry]
+            block.successors += resumes[start]
         for block in self.blocks:
             block.successors = list(dict.fromkeys(block.successors))
             for successor in block.successors:
@@ -142,28 +158,27 @@ class ControlFlow(Listing):
             return
         following = self.index_at(self.end_of(last))
         if following is None and "Trap" not in flags:
-            data = next(op for offset, op in self.data.items() if offset >= self.end_of(last))
+            data = next(op for op in self.leading[last + 1] if isinstance(op, ContentOp))
             block.leaves = True
-            self.obstacles.append(Obstacle(data, _RUNS_DATA))
+            self._dead_ends.append((block, Obstacle(data, _RUNS_DATA)))
         elif following is None or following == len(self):
-            block.leaves = "Trap" not in flags
+            block.leaves = block.runs_off = "Trap" not in flags
         elif "Call" in flags:
             block.resume = self.block_of[following]
         else:
             block.successors.append(self.block_of[following])
 
-    def _link_place(self, block: Block, place: Place | None) -> Block | None:
-        """Adds the edge for one destination, and gives the block that it enters."""
+    def _link_place(self, block: Block, place: Place | None) -> None:
         flags = self.resolved[block.span[-1]].flags
         if place and not place.symbol:
             index = self.index_at(place.offset)
             if index is None:
                 self._give_up(block, "the target of this jump is not an instruction of this function")
             elif index == len(self):
-                block.leaves = True
+                block.leaves = block.runs_off = True
             else:
                 block.successors.append(self.block_of[index])
-                return self.block_of[index]
+                block.subroutines += [self.block_of[index]] if "Call" in flags else []
         elif "Call" in flags:
             block.outside.append(place.symbol if place and not place.offset else "")
             block.successors += [block.resume] if block.resume else []
@@ -174,7 +189,6 @@ class ControlFlow(Listing):
             block.returns = block.leaves = True
         else:
             self._give_up(block, "the target of this jump is not known")
-        return None
 
     def _is_return(self, index: int) -> bool:
         """Whether a jump goes to an address that the function's caller supplied."""
@@ -189,22 +203,29 @@ class ControlFlow(Listing):
 
     def _give_up(self, block: Block, reason: str) -> None:
         block.leaves = True
-        self.obstacles.append(Obstacle(self.ops[block.span[-1]], reason))
+        self._dead_ends.append((block, Obstacle(self.ops[block.span[-1]], reason)))
 
 
-_RUNS_DATA = "this data runs as code"
+def reverse_postorder(roots: list[_Node], successors: Callable[[_Node], list[_Node]]) -> list[_Node]:
+    return [node for node, entering in _depth_first(roots, successors) if not entering][::-1]
 
 
-def _depth_first(roots: list[Block]) -> Iterator[tuple[Block, bool]]:
-    """Each block twice: with True when the search enters it, and with False when it leaves."""
-    seen: set[Block] = set()
-    stack = [(block, True) for block in roots]
+def _depth_first(
+    roots: list[_Node], successors: Callable[[_Node], list[_Node]]
+) -> Iterator[tuple[_Node, bool]]:
+    """Each node twice: with True when the search enters it, and with False when it leaves."""
+    seen: set[_Node] = set()
+    stack = [(node, True) for node in reversed(roots)]
     while stack:
-        block, entering = stack.pop()
+        node, entering = stack.pop()
         if entering:
-            if block in seen:
+            if node in seen:
                 continue
-            seen.add(block)
-            stack.append((block, False))
-            stack += [(each, True) for each in sorted(block.successors, key=lambda each: each.index)]
-        yield block, entering
+            seen.add(node)
+            stack.append((node, False))
+            stack += [(each, True) for each in successors(node)]
+        yield node, entering
+
+
+def _in_text_order(block: Block) -> list[Block]:
+    return sorted(block.successors, key=lambda successor: successor.index)

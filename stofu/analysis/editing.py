@@ -99,10 +99,10 @@ class Editor:
         """
         self._moved.update(pair for pair in zip(sorted(order), order, strict=True) if pair[0] != pair[1])
 
-    def commit(self) -> None:
-        """Applies the edits. Indexes from before are then void."""
+    def commit(self) -> bool:
+        """Applies the edits, and says whether there were any. Indexes from before are then void."""
         if not (self._inserted or self._replaced or self._moved):
-            return
+            return False
         flow = self.flow
         current = [self._replaced.get(index, op) for index, op in enumerate(flow.ops)]
         relocation = _Relocation(flow, current)
@@ -112,6 +112,7 @@ class Editor:
         self.code.set_body(relocation.apply(body))
         self._flow = None
         self._forget_edits()
+        return True
 
     def _arrange(self, current: list[GfxOp | None], relocation: _Relocation) -> list[Operation]:
         flow = self.flow

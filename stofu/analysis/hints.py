@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ def immediate(resolved: Resolved) -> int | None:
     return None if bits is None else bits & 0xFFFF
 
 
+@lru_cache(maxsize=64)
 def mnemonic_with(target: Target, *flags: str) -> str:
     """The target's instruction with these flags."""
     return next(name for name, spec in target.specs.items() if spec.flags.issuperset(flags))

@@ -1,0 +1,34 @@
+"""Static checks over every path of a module's code. docs/lint.md describes the rules."""
+
+from __future__ import annotations
+
+from itertools import chain
+
+from xdsl.dialects.builtin import ModuleOp
+
+from stofu.analysis.control_flow import ControlFlow
+from stofu.analysis.lint.hazard_rules import check_hazards
+from stofu.analysis.lint.problems import to_findings
+from stofu.analysis.lint.structure_rules import check_coverage, check_register_limits
+from stofu.analysis.lint.wait_rules import check_waits
+from stofu.analysis.paths import Paths
+from stofu.dialects.code import code_in
+from stofu.dialects.locations import location_of
+from stofu.dialects.target import target_of
+from stofu.errors import Finding, StofuError
+from stofu.files import collector_paused
+
+_CHECKS = (check_waits, check_hazards, check_register_limits, check_coverage)
+
+
+def lint(module: ModuleOp) -> list[Finding]:
+    """Finds missing waits, hazards and exceeded limits without running anything, in the order of the code."""
+    if not isinstance(module, ModuleOp):
+        raise StofuError(f"lint takes a module, such as stofu.load gives, not {type(module).__name__}")
+    try:
+        target_of(module).require("Lint")
+    except StofuError as error:
+        raise error.at(location_of(module)) from None
+    with collector_paused():
+        paths = Paths([ControlFlow(code) for code in code_in(module)])
+        return to_findings(paths.flows, chain.from_iterable(check(paths) for check in _CHECKS))

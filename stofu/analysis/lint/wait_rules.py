@@ -1,0 +1,110 @@
+"""The rules about memory counters: missing-wait, barrier-wait, strict-wait and legacy-wait."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from stofu.analysis import ordering
+from stofu.analysis.accesses import register_of
+from stofu.analysis.counters import LDS_COUNTER, InFlight, is_wait, wait_counts, wait_instructions
+from stofu.analysis.lint.problems import Problem, Severity, place_of
+from stofu.analysis.paths import Paths, Site
+from stofu.analysis.wait_purpose import orders_memory
+from stofu.analysis.waits import Cause, Need, counts_for, find_needs, touches
+from stofu.isa.resolved import Resolved
+from stofu.isa.syntax import format_asm
+
+_WORDING = {
+    Cause.READ: "is read",
+    Cause.WRITE: "is overwritten",
+    Cause.RELOAD: "is loaded again",
+    Cause.INDIRECT: "may be reached through M0",
+}
+_HORIZON = 200
+"""How many instructions after a wait are searched for what it serves."""
+
+
+def check_waits(paths: Paths) -> Iterator[Problem]:
+    for site, state, needs in find_needs(paths, repairing=False):
+        resolved = site.resolved
+        if needs:
+            yield _missing_wait(site, needs)
+        if "BarrierSignal" in resolved.flags:
+            yield from _store_at_barrier(site, state)
+        elif "WaitIdle" in resolved.flags and resolved.arguments:
+            message = f"{resolved.spec.mnemonic} ignores its operand here and waits for everything"
+            yield Problem(
+                "legacy-wait", "warning", f"{message}; use a wait for one counter", site.op, group=site.flow
+            )
+        elif resolved.spec.waits:
+            yield from _strict_wait(site, state)
+
+
+def _spelling(site: Site, counts: Mapping[str, int]) -> list[str]:
+    return [format_asm(each) for each in wait_instructions(site.flow.target, counts)]
+
+
+def _missing_wait(site: Site, needs: list[Need]) -> Problem:
+    certain = [need for need in needs if need.cause in (Cause.READ, Cause.WRITE)]
+    worst = min(certain or needs, key=lambda need: need.allowed)
+    fix = _spelling(site, counts_for(certain or needs))
+    source = f"{worst.source.resolved.spec.mnemonic} at {place_of(worst.source, site)}"
+    message = (
+        f"{register_of(worst.unit)} {_WORDING[worst.cause]} while {source} may still be writing it;"
+        f" add {' and '.join(map(repr, fix))} before this instruction"
+    )
+    severity: Severity = "error" if certain else "warning"
+    return Problem("missing-wait", severity, message, site.op, (worst.source.op,), "\n".join(fix))
+
+
+def _store_at_barrier(site: Site, state: InFlight) -> Iterator[Problem]:
+    if store := state.pending.get(LDS_COUNTER, {}).get(ordering.WRITING):
+        (fix,) = _spelling(site, {LDS_COUNTER: state.count_for(LDS_COUNTER, ordering.WRITING)})
+        message = (
+            f"{store.site.resolved.spec.mnemonic} at {place_of(store.site, site)} may still be in flight,"
+            f" so other waves may miss it; add '{fix}' before the barrier"
+        )
+        yield Problem("barrier-wait", "warning", message, site.op, (store.site.op,), fix)
+
+
+def _strict_wait(site: Site, state: InFlight) -> Iterator[Problem]:
+    counts = wait_counts(site.flow.target, site.resolved)
+    enough = dict(counts)
+    for counter, count in counts.items():
+        if counter in state.pending and not orders_memory(site, state, counter, count):
+            weakest = _weakest_count(site, state, counter, count)
+            if weakest is None:
+                del enough[counter]
+            else:
+                enough[counter] = weakest
+    if enough != counts:
+        weaker = " and ".join(map(repr, _spelling(site, enough)))
+        advice = f"{weaker} is enough" if enough else "it can be removed"
+        yield Problem("strict-wait", "warning", f"this wait is stricter than needed; {advice}", site.op)
+
+
+def _weakest_count(wait: Site, state: InFlight, counter: str, count: int) -> int | None:
+    """The count that would do, as later waits or the program's end cover the rest. None for no wait."""
+    flow, index = wait
+    counts = {unit: state.count_for(counter, unit) for unit in state.pending[counter] if unit >= 0}
+    awaited = {unit: each for unit, each in counts.items() if each >= count}
+    if not awaited:
+        return count
+    block, issued, used = flow.block_of[index], 0, []
+    for resolved in flow.resolved[index + 1 : min(block.span.stop, index + _HORIZON)]:
+        if is_wait(resolved):
+            left = wait_counts(flow.target, resolved).get(counter)
+            awaited = {unit: each for unit, each in awaited.items() if left is None or each + issued < left}
+        elif "EndProgram" in resolved.flags:
+            awaited = {}
+        elif "IndirectRegister" in resolved.flags or _drains(resolved, state, counter):
+            break
+        used += [awaited.pop(unit) for unit in awaited.keys() & touches(resolved, flow.wave_size).every]
+        issued += counter in resolved.counters and state.counters[counter].in_order
+        if not awaited or count in used:
+            break
+    return min([*used, *awaited.values()], default=None)
+
+
+def _drains(resolved: Resolved, state: InFlight, counter: str) -> bool:
+    return not ordering.marks_to_drain(resolved).isdisjoint(state.pending[counter])

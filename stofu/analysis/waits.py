@@ -1,0 +1,207 @@
+"""Finds where an instruction needs an operation to have finished that may still be in flight.
+
+A forward data-flow analysis over all paths. Where it finds a need it goes on as if the wait were there, so
+one missing wait is found once, and the needs found are together enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from stofu.analysis import ordering
+from stofu.analysis.accesses import SCC, Unit, accesses, is_vector, register_of, whole_registers
+from stofu.analysis.control_flow import Block, ControlFlow
+from stofu.analysis.counters import (
+    LDS_COUNTER,
+    STORE_COUNTER,
+    InFlight,
+    Pending,
+    Snapshot,
+    is_wait,
+    merge,
+    wait_counts,
+)
+from stofu.analysis.paths import Paths, Site
+from stofu.dialects.code import KernelOp
+from stofu.isa.operands import Register
+from stofu.isa.resolved import Resolved
+
+_GLOBAL_READS = (ordering.READING, ordering.SCALAR_READING)
+
+
+class Cause(Enum):
+    READ = auto()
+    WRITE = auto()
+    RELOAD = auto()
+    """A second load into the register, on the same counter."""
+    INDIRECT = auto()
+    """M0 picks a register, which may be this one."""
+    ORDER = auto()
+    """A barrier, a fence or the calling convention."""
+
+
+class Need(NamedTuple):
+    counter: str
+    allowed: int
+    """The count of the weakest wait that is enough."""
+    cause: Cause
+    unit: Unit
+    source: Site
+
+
+class Visit(NamedTuple):
+    site: Site
+    in_flight: InFlight
+    """As it is just before the instruction, until the next visit."""
+    needs: list[Need]
+
+
+class Touches(NamedTuple):
+    reads: frozenset[Unit]
+    writes: frozenset[Unit]
+    every: frozenset[Unit]
+
+
+@lru_cache(maxsize=1 << 16)
+def touches(resolved: Resolved, wave_size: int) -> Touches:
+    """The units that must have arrived. An ALU instruction waits for both halves of a register."""
+    reads, writes = accesses(resolved, wave_size)
+    every = reads | writes
+    return Touches(reads, writes, whole_registers(every) if "VALU" in resolved.flags else every)
+
+
+def find_needs(paths: Paths, *, repairing: bool) -> Iterator[Visit]:
+    """Each instruction that has needs, waits or signals a barrier, in the order of the text.
+
+    For lint, a need is a fault in what the code does. When `repairing`, it is also whatever makes memory
+    order and calls safe, with no knowledge of addresses or of the callers.
+    """
+    walker = _Walker(paths, repairing)
+    start: Snapshot = {}
+    for flow, block, snapshot in paths.solve(start, walker.run, merge, walker.after_call):
+        yield from walker.walk(flow, block, InFlight(flow.target, snapshot))
+
+
+def counts_for(needs: Iterable[Need]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for need in needs:
+        counts[need.counter] = min(need.allowed, counts.get(need.counter, need.allowed))
+    return counts
+
+
+class _Walker:
+    def __init__(self, paths: Paths, repairing: bool):
+        self.repairing = repairing
+        self.loads_drain_at = {
+            flow: ordering.barriers_before_writes(flow) for flow in paths.flows if repairing
+        }
+
+    def run(self, flow: ControlFlow, block: Block, snapshot: Snapshot) -> Snapshot:
+        state = InFlight(flow.target, snapshot)
+        for _ in self.walk(flow, block, state):
+            pass
+        return state.snapshot()
+
+    def after_call(self, call: Site, snapshot: Snapshot) -> Snapshot:
+        """By LLVM's convention a function returns with only stores in flight."""
+        state = InFlight(call.flow.target, {})
+        if STORE_COUNTER in state.counters:
+            state.issue(STORE_COUNTER, [ordering.WRITING], call)
+        return state.snapshot()
+
+    def walk(self, flow: ControlFlow, block: Block, state: InFlight) -> Iterator[Visit]:
+        if self.repairing and block.index == 0 and not isinstance(flow.code, KernelOp):
+            for counter in state.counters:
+                mark = ordering.WRITING if counter == STORE_COUNTER else ordering.CALLERS
+                state.issue(counter, [mark], Site(flow, 0))
+        for index in block.span:
+            resolved = flow.resolved[index]
+            if is_wait(resolved):
+                yield Visit(Site(flow, index), state, [])
+                self.wait(state, wait_counts(flow.target, resolved))
+                continue
+            if state.pending:
+                yield from self.check(Site(flow, index), state)
+            if resolved.counters:
+                self.issue(Site(flow, index), state)
+
+    def check(self, site: Site, state: InFlight) -> Iterator[Visit]:
+        flags = site.resolved.flags
+        if "BarrierWait" in flags:  # it ends after the signal, whose result is then in SCC
+            for units in state.pending.values():
+                units.pop(SCC, None)
+        needs = register_needs(site, state)
+        if self.repairing:
+            needs += self.order_needs(site, state)
+        if needs or "BarrierSignal" in flags:
+            yield Visit(site, state, needs)
+            certain = (need for need in needs if need.cause in (Cause.READ, Cause.WRITE))
+            self.wait(state, counts_for(needs if self.repairing else certain))
+
+    def wait(self, state: InFlight, counts: dict[str, int]) -> None:
+        for counter, count in counts.items():
+            state.wait(counter, count)
+
+    def issue(self, site: Site, state: InFlight) -> None:
+        resolved = site.resolved
+        units, mark = accesses(resolved, site.flow.wave_size).writes, ordering.mark_of(resolved)
+        for counter in resolved.counters:
+            state.issue(counter, units if mark is None else (*units, mark), site)
+
+    def order_needs(self, site: Site, state: InFlight) -> list[Need]:
+        flow, index = site
+        marks = ordering.marks_to_drain(site.resolved)
+        needs = _needs_where(state, Cause.ORDER, lambda units: units.keys() & {ordering.CALLERS, *marks})
+        if "BarrierSignal" in site.resolved.flags and index not in self.loads_drain_at[flow]:
+            needs = [need for need in needs if need.unit not in _GLOBAL_READS or need.counter == LDS_COUNTER]
+        block = flow.block_of[index]
+        if index == block.span[-1] and block.leaves and _hands_over(site.resolved, block):
+            left = _needs_where(state, Cause.ORDER, lambda units: units.keys() - {ordering.INVALIDATING})
+            needs += [need for need in left if need.counter != STORE_COUNTER]
+        return needs
+
+
+def _hands_over(last: Resolved, block: Block) -> bool:
+    """Whether the code that runs next counts on finding every register ready. A callee waits for itself."""
+    is_tail_call = bool(block.outside) and "IndirectBranch" in last.flags
+    return block.returns or ("Branch" in last.flags and "Call" not in last.flags and not is_tail_call)
+
+
+def register_needs(site: Site, state: InFlight) -> list[Need]:
+    resolved = site.resolved
+    reads, writes, every = touches(resolved, site.flow.wave_size)
+    needs = []
+    for counter, units in state.pending.items():
+        for unit in sorted(units.keys() & every) if not units.keys().isdisjoint(every) else ():
+            if unit in reads or (unit not in writes and unit ^ 1 in reads):
+                cause = Cause.READ
+            else:
+                cause = Cause.RELOAD if counter in resolved.counters else Cause.WRITE
+            needs.append(Need(counter, state.count_for(counter, unit), cause, unit, units[unit].site))
+    if "IndirectRegister" in resolved.flags:
+        needs += _needs_where(state, Cause.INDIRECT, lambda units: _in_reach(resolved, units.keys() - every))
+    return needs
+
+
+def _needs_where(
+    state: InFlight, cause: Cause, choose: Callable[[dict[Unit, Pending]], Iterable[Unit]]
+) -> list[Need]:
+    return [
+        Need(counter, state.count_for(counter, unit), cause, unit, units[unit].site)
+        for counter, units in state.pending.items()
+        for unit in sorted(choose(units))
+    ]
+
+
+def _in_reach(resolved: Resolved, units: Iterable[Unit]) -> Iterator[Unit]:
+    """M0 is added to a register's number, so anything above an operand may be meant."""
+    bases = [each.operand for each in resolved.arguments if isinstance(each.operand, Register)]
+    for unit in units:
+        register = register_of(unit) if unit >= 0 else None
+        if isinstance(register, Register) and is_vector(unit) == ("VALU" in resolved.flags):
+            same_bank = (base for base in bases if base.bank == register.bank)
+            if any(base.virtual or register.virtual or base.index <= register.index for base in same_bank):
+                yield unit
