@@ -58,6 +58,14 @@ class Register(_Source):
             raise StofuError(f"{self} has {self.count} register(s), so it has no part at {first}")
         return Register(self.bank, self.index + first, count, self.virtual)
 
+    def __getitem__(self, index: int) -> Register:
+        """One register of a range. Past the end it raises IndexError, so that a range can be iterated."""
+        return self.part(range(self.count)[index])
+
+    def overlaps(self, other: Register) -> bool:
+        same_bank = (self.bank, self.virtual) == (other.bank, other.virtual)
+        return same_bank and self.index < other.end and other.index < self.end
+
     def resolve(self, offset: int) -> Register:
         """The physical register `offset` above a virtual one. A physical register stays as it is."""
         return (

@@ -21,6 +21,10 @@ class Argument(NamedTuple):
     """Whether it takes the literal word that follows the instruction."""
     neg: bool = False
     abs: bool = False
+    code: int | None = None
+    """What its field of the machine code holds. None for a virtual register or a label."""
+    word: int | None = None
+    """The literal word, if it takes one and needs no address."""
 
 
 @dataclass(slots=True, eq=False)

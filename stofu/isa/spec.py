@@ -6,6 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stofu.errors import Location
+from stofu.isa.encoding import Extension, Microcode, Modifier
+
+MATRIX_FORMATS = ("FP8", "BF8", "FP6", "BF6", "FP4")
+"""In the order of the values of the `matrix_a_fmt` and `matrix_b_fmt` fields."""
+
 
 class Cost(NamedTuple):
     cycles: int
@@ -30,6 +36,30 @@ class Arch:
     max_waves_per_simd: int
     features: frozenset[str] = frozenset()
     """What stofu can do beyond text: `Encode`, `Simulate`, `Lint`."""
+    vgpr_alignment: int = 1
+    """A range of registers starts at a multiple of its size, rounded up to a power of two, or of this."""
+    sgpr_alignment: int = 4
+    simds: int = 4
+    """How many SIMDs share one LDS."""
+    lds_bytes: int = 65536
+
+    def alignment(self, bank: str, count: int) -> int:
+        """What the first number of a range of `count` registers must be a multiple of."""
+        most = self.vgpr_alignment if bank in ("v", "a") else self.sgpr_alignment
+        return min(most, 1 << (count - 1).bit_length())
+
+    def limit(self, bank: str) -> int:
+        """How many registers the bank has."""
+        return {"v": self.max_vgpr, "s": self.max_sgpr, "a": self.max_agpr, "ttmp": 16}.get(bank, 0)
+
+
+class Counter(NamedTuple):
+    """`DEF_COUNTER`: a count of outstanding memory operations."""
+
+    name: str
+    maximum: int
+    in_order: bool
+    """Whether operations are reported in the order of their issue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +79,10 @@ class Slot:
     """One bit a lane, so its width follows the wave size."""
     read_write: bool = False
     """A destination that is also read."""
+    options: frozenset[str] = frozenset()
+    """The operand's other options in the tables: `OPT`, `RTN`, `NEG` and so on."""
+    takes_half: bool = False
+    """Whether a VGPR here may be spelt `.l` or `.h`, as it must be under LLVM's `+real-true16`."""
 
     @property
     def is_destination(self) -> bool:
@@ -64,7 +98,22 @@ class Form:
     suffix: str
     """`e32`, `e64`, or empty if the instruction has one form."""
     slots: tuple[Slot, ...]
-    """In assembly order."""
+    """In assembly order, with the widths of wave32 and of no modifiers. An `Argument` has the real width."""
+    size: int = 4
+    """Bytes, without a literal or an extension."""
+    opcode: int | None = None
+    layout: Microcode | None = None
+    modifiers: tuple[Modifier, ...] = ()
+    source_modifiers: frozenset[str] = frozenset()
+    """`neg` and `abs`, if its floating-point sources take them."""
+    extensions: tuple[Extension, ...] = ()
+    fixed: Mapping[str, int] = field(default_factory=dict)
+    """The values of fields that no operand or modifier sets."""
+    constant_bus: int | None = None
+    """How many different scalar values it may read."""
+    literals: int = 1
+    banks: tuple[int, ...] = ()
+    """For half of a pair: the number of VGPR banks that D0, S0, S1 and S2 are each spread over."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +144,13 @@ class Spec:
     """The mnemonic that gives the same result with the first two sources exchanged."""
     extra: Mapping[str, object] = field(default_factory=dict)
     """Keys that stofu keeps and does not use."""
+    truth: int | None = None
+    """For scalar logic, bit `S0 + 2 * S1` of this is the result; S1 is EXEC where the row has no S1.
+    For a conditional branch, bit `tested register != 0` says whether it is taken."""
+    return_counters: tuple[str, ...] = ()
+    """What an atomic raises instead of `counters` when it returns a value."""
+    cost_overrides: Mapping[tuple[str, str], Cost] = field(default_factory=dict)
+    """By the formats of matrices A and B."""
 
 
 @dataclass(frozen=True)
@@ -108,3 +164,13 @@ class LogicalSpec:
     has_destination: bool
     category: str
     flags: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """`DEF_EXPAND`: a logical instruction as a run of real ones."""
+
+    name: str
+    steps: tuple[str, ...]
+    options: Mapping[str, object]
+    location: Location

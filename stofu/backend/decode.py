@@ -1,0 +1,214 @@
+"""Instructions from machine code, by reading the encoder's tables backwards.
+
+Decoding is only a guess until the guess has been verified and encoded again. So reserved bits, illegal
+operands and anything else that the text could not say make the words data, never a wrong instruction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from stofu.backend.encode import encode
+from stofu.errors import StofuError
+from stofu.isa.encoding import (
+    FIRST_TTMP_CODE,
+    FIRST_VGPR_CODE,
+    HIGH_HALF_CODE,
+    LITERAL_CODE,
+    Bits,
+    Extension,
+    Microcode,
+    OperandType,
+)
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Fields, Float, Int, Modified, Operand, Plain, Register, Special, plain
+from stofu.isa.spec import Form, Slot
+from stofu.isa.target import Target
+from stofu.isa.verify.calls import calls_of_value
+from stofu.isa.verify.constants import INLINE_FLOATS, INLINE_INTEGERS, constant, signed, single
+from stofu.isa.verify.fit import reading_of, takes_signs
+from stofu.isa.verify.modifiers import field_value, select_bit, vocabulary, write_modifiers
+from stofu.isa.verify.plans import lane_mask_register, suffix_of
+from stofu.isa.verify.shapes import actual_slots, mode_of
+
+_LONGEST = 16
+_OFF = Special("off")
+_NULL = Special("null")
+
+
+class _Family(NamedTuple):
+    layout: Microcode
+    by_opcode: dict[int, tuple[str, Form]]
+
+
+@lru_cache(maxsize=8)
+def _families(target: Target) -> list[_Family]:
+    """The layouts with the longest match come first, since the shorter matches include theirs."""
+    families: dict[Microcode, _Family] = {}
+    for spec in target.specs.values():
+        for form in spec.forms:
+            if form.layout and form.opcode is not None:
+                family = families.setdefault(form.layout, _Family(form.layout, {}))
+                family.by_opcode[form.opcode] = spec.mnemonic, form
+    return sorted(families.values(), key=lambda family: -family.layout.mask.bit_count())
+
+
+def decode(target: Target, data: bytes, offset: int, wave_size: int) -> tuple[Instruction, int] | None:
+    """The instruction at `offset` and its size, or None if no text stands for these bytes."""
+    target.require("Encode")
+    window = bytes(data[offset : offset + _LONGEST])
+    for instruction in _guesses(target, int.from_bytes(window, "little"), wave_size):
+        with suppress(StofuError):
+            resolved = target.resolve(instruction, wave_size)
+            for fill_idle in (False, True):
+                if window.startswith(encode(resolved, lambda _: 0, fill_idle=fill_idle)):
+                    return instruction, resolved.size
+    return None
+
+
+def _guesses(target: Target, word: int, wave_size: int) -> Iterator[Instruction]:
+    for layout, by_opcode in _families(target):
+        if word & layout.mask != layout.match:
+            continue
+        halves = []
+        for half in filter(None, (layout, layout.second)):
+            if found := by_opcode.get(half.fields["op"].take(word)):
+                halves.append(_Reader(target, *found, half, word, wave_size).instruction())
+        if len(halves) == (2 if layout.second else 1):
+            yield _paired(*halves) if layout.second else halves[0]
+
+
+def _paired(first: Instruction, second: Instruction) -> Instruction:
+    x, y = first.operands[0], second.operands[0]
+    if isinstance(x, Register) and isinstance(y, Register):
+        second = replace(second, operands=(Register("v", y.index | ~x.index & 1), *second.operands[1:]))
+    return replace(first, dual=second)
+
+
+class _Reader:
+    """One form's reading of a word."""
+
+    def __init__(self, target: Target, name: str, form: Form, layout: Microcode, word: int, wave_size: int):
+        self.known = target.definitions
+        self.name = name
+        self.mixed = "Mix" in target.specs[name].flags
+        self.form = form
+        self.wave_size = wave_size
+        self.bits: Mapping[str, Bits] = layout.fields
+        self.fields = {name: bits.take(word) for name, bits in layout.fields.items()}
+        self.literal = word >> 8 * form.size & 0xFFFFFFFF
+        self.extension = self._read_extension()
+
+    def _read_extension(self) -> Extension | None:
+        source = next((slot.field for slot in self.form.slots if slot.position == "S0"), "")
+        for extension in self.form.extensions:
+            if (code := self.fields.get(source)) in extension.codes:
+                added = {name: bits.take(self.literal) for name, bits in extension.fields.items()}
+                added[extension.selector] = extension.codes.index(code)
+                self.fields = {**added, **self.fields, source: FIRST_VGPR_CODE + added[source]}
+                self.bits = {**extension.fields, **self.bits}
+                return extension
+        return None
+
+    def instruction(self) -> Instruction:
+        form = self.form
+        values = self._modifier_values()
+        scalar_base = self.fields.get("saddr") != form.fixed.get("saddr")
+        slots = actual_slots(form, mode_of(form, self.extension, values, self.wave_size, scalar_base))
+        operands = [self._operand(slot) for slot in slots]
+        for index, slot in enumerate(slots):
+            if "IMM" in slot.options and operands[index] == _NULL:
+                operands[index] = Int(values.pop("offset", 0), hex=True)
+        if slots and "OPT" in slots[-1].options and "IMM" not in slots[-1].options and operands[-1] == Int(0):
+            operands.pop()
+        halves = sum(
+            select_bit(slot.position)
+            for slot, operand in zip(slots, map(plain, operands), strict=False)
+            if isinstance(operand, Register) and operand.half == "h"
+        )
+        if values.get("op_sel") == halves:
+            del values["op_sel"]
+        suffix = suffix_of(form, self.extension)
+        is_needed = self.extension or (form.suffix and (slots or suffix != "e32"))
+        modifiers = write_modifiers(values, form, self.extension)
+        return Instruction(self.name, tuple(operands), modifiers, suffix if is_needed else "")
+
+    def _modifier_values(self) -> dict[str, int]:
+        values = {}
+        for modifier in vocabulary(self.form, self.extension).by_spelling.values():
+            name = modifier.place_in(self.bits)
+            if stored := self.fields.get(name, 0):
+                values[modifier.field] = field_value(modifier, stored, self.bits.get(name))
+        return values
+
+    def _operand(self, slot: Slot) -> Operand:
+        operand = self._plain(slot)
+        if not takes_signs(slot):
+            return operand
+        neg, absolute = (
+            sign in self.form.source_modifiers and self.fields.get(sign, 0) & select_bit(slot.position) != 0
+            for sign in ("neg", "abs")
+        )
+        return Modified(operand, neg, absolute) if neg or absolute else operand
+
+    def _plain(self, slot: Slot) -> Plain:
+        kind = self.known.types[slot.kind]
+        if slot.kind in ("vcc", "exec"):
+            return lane_mask_register(slot.kind, self.wave_size)
+        code = self.fields.get(slot.field, LITERAL_CODE)
+        if kind.span:
+            return calls_of_value(code, kind) or _immediate(code, slot, kind)
+        is_absent = code == self.form.fixed.get(slot.field) or self.fields.get(f"has_{slot.field}") == 0
+        if "off" in kind.accepts and (is_absent or len(kind.accepts) == 1):
+            return _OFF
+        if code >= FIRST_VGPR_CODE or ("vgpr" in kind.accepts and self.bits[slot.field].width <= 8):
+            return self._vgpr(slot, code % FIRST_VGPR_CODE)
+        if code == LITERAL_CODE:
+            return self._literal(slot)
+        return self._scalar(slot, code)
+
+    def _vgpr(self, slot: Slot, index: int) -> Register:
+        if not slot.takes_half:
+            return Register("v", index, (slot.bits + 31) // 32)
+        if "op_sel" in self.fields:
+            high = self.fields["op_sel"] & select_bit(slot.position)
+        else:
+            high, index = divmod(index, HIGH_HALF_CODE)
+        return Register("v", index, half="h" if high else "l")
+
+    def _scalar(self, slot: Slot, code: int) -> Plain:
+        count = (slot.bits + 31) // 32
+        if code in INLINE_INTEGERS:
+            return Int(INLINE_INTEGERS[code])
+        if code in INLINE_FLOATS:
+            value = INLINE_FLOATS[code]
+            return Float.of(value if slot.bits == 64 else round(value, 8))
+        for register in self.known.registers.values():
+            if register.code == code and register.kind != "off" and register.fits(32 * count):
+                return Special(register.name)
+        return (
+            Register("s", code, count)
+            if code < FIRST_TTMP_CODE
+            else Register("ttmp", code - FIRST_TTMP_CODE, count)
+        )
+
+    def _literal(self, slot: Slot) -> Plain:
+        """The first spelling that gives this word, and is not taken for an inline constant."""
+        word, how = self.literal, reading_of(slot, self.mixed)
+        inline = "inline" in self.known.types[slot.kind].accepts
+        numbers = (Int(word, hex=True), Int(signed(word, 32)))
+        for number in (*numbers, single(word)):
+            with suppress(StofuError):
+                if constant(number, how, inline=inline).word == word:
+                    return number
+        return Fields((("lit", (numbers[how.width == 16 and word >> 16 != 0].value,)),))
+
+
+def _immediate(code: int, slot: Slot, kind: OperandType) -> Int:
+    is_signed = kind.span and kind.span[0] < 0 and (slot.dtype.startswith("i") or code == 0xFFFF)
+    value = signed(code, kind.width) if is_signed else code
+    return Int(value, hex=value > 64 and slot.kind != "label")

@@ -1,0 +1,108 @@
+"""Machine code for a verified instruction. The tables say where every field goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from stofu.errors import StofuError
+from stofu.isa.encoding import Bits, Extension, Microcode
+from stofu.isa.operands import Register, Special, Symbolic
+from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.verify.modifiers import select_bit, vocabulary
+
+ValueOf = Callable[[Argument], int]
+
+_OFF = Special("off")
+_BRANCH_REACH = range(-(1 << 15), 1 << 15)
+
+
+def encode(resolved: Resolved, value_of: ValueOf, *, fill_idle: bool = False) -> bytes:
+    """`value_of` gives a symbolic argument's literal word, or a branch's signed offset in words.
+
+    Unused source fields are zero, as LLVM 22 has them, or with `fill_idle` as later versions have them.
+    """
+    form = resolved.form
+    layout = _layout(resolved)
+    values = _field_values(resolved, layout, value_of)
+    if fill_idle:
+        values = {**layout.idle, **values}
+    word, size = layout.match, form.size
+    if resolved.dpp:
+        extension = next(each for each in form.extensions if each.name == resolved.dpp)
+        word |= _extension_word(resolved, extension, layout, values) << 8 * size
+        size += 4
+    word |= _placed(values, layout.fields)
+    arguments = resolved.arguments
+    if resolved.dual:
+        second = _layout(resolved.dual).second or layout
+        word |= _placed(_field_values(resolved.dual, second, value_of), second.fields)
+        arguments += resolved.dual.arguments
+    for argument in arguments:
+        if argument.literal:
+            word |= _literal(argument, value_of) << 8 * size
+            break
+    return word.to_bytes(resolved.size, "little")
+
+
+def _layout(resolved: Resolved) -> Microcode:
+    if resolved.form.opcode is None or resolved.form.layout is None:
+        raise StofuError(f"{resolved.spec.mnemonic} has no opcode in the tables, so it has no machine code")
+    return resolved.form.layout
+
+
+def _placed(values: Mapping[str, int], fields: Mapping[str, Bits]) -> int:
+    word = 0
+    for name, value in values.items():
+        if value and name in fields:
+            word |= fields[name].place(value)
+    return word
+
+
+def _field_values(resolved: Resolved, layout: Microcode, value_of: ValueOf) -> dict[str, int]:
+    form, modifiers = resolved.form, resolved.modifiers
+    values = {**form.fixed, "op": form.opcode or 0, "op_sel": modifiers.get("op_sel", 0), "neg": 0, "abs": 0}
+    for modifier in vocabulary(form, None).by_spelling.values():
+        values[modifier.place_in(layout.fields)] = modifiers.get(modifier.field, 0)
+    for argument in resolved.arguments:
+        slot = argument.slot
+        if argument.operand != _OFF:
+            values[slot.field] = _code(argument, value_of)
+            values[f"has_{slot.field}"] = 1
+        if argument.neg:
+            values["neg"] |= select_bit(slot.position)
+        if argument.abs:
+            values["abs"] |= select_bit(slot.position)
+    return values
+
+
+def _extension_word(
+    resolved: Resolved, extension: Extension, layout: Microcode, values: dict[str, int]
+) -> int:
+    """Moves the first source out of `values`, and leaves the extension's code in its place."""
+    source = next(each.slot.field for each in resolved.arguments if each.slot.position == "S0")
+    moved = {name: value for name, value in values.items() if name == source or name not in layout.fields}
+    values[source] = extension.codes[resolved.modifiers.get(extension.selector, 0)]
+    return _placed({**moved, **resolved.modifiers}, extension.fields)
+
+
+def _code(argument: Argument, value_of: ValueOf) -> int:
+    if argument.code is not None:
+        return argument.code
+    if isinstance(argument.operand, Register):
+        raise StofuError(f"{argument.operand} is a virtual register; run remap or allocate first")
+    offset = value_of(argument)
+    if offset not in _BRANCH_REACH:
+        raise StofuError(
+            f"'{argument.operand}' is too far away for a branch: {offset} words, "
+            f"where the reach is {_BRANCH_REACH[0]} to {_BRANCH_REACH[-1]}"
+        )
+    return offset
+
+
+def _literal(argument: Argument, value_of: ValueOf) -> int:
+    if not isinstance(argument.operand, Symbolic):
+        return argument.word or 0
+    value = value_of(argument)
+    if not -(1 << 31) <= value < 1 << 32:
+        raise StofuError(f"'{argument.operand}' is {value:#x}, which does not fit in a 32-bit literal")
+    return value & 0xFFFFFFFF

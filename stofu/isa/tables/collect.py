@@ -1,0 +1,160 @@
+"""Sorts the records of every layer by kind and name, so that later layers add, replace, change and remove."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from stofu.errors import suggestion
+from stofu.isa.tables.folders import Layer
+from stofu.isa.tables.grammar import Item, Node
+from stofu.isa.tables.records import Entry, Record
+
+_NAMED_ONCE = (
+    "MACRO", "DEF_FORMAT", "DEF_MICROCODE", "DEF_EXTENSION", "DEF_TYPE", "DEF_REGISTER",
+    "DEF_COUNTER", "DEF_ENUM", "DEF_HWREG", "DEF_RULE",
+)  # fmt: skip
+_NAMED_OFTEN = ("DEF_MODIFIER", "DEF_CALL", "DEF_EXPAND")
+_KINDS = (*_NAMED_ONCE, *_NAMED_OFTEN, "DEF_ARCH", "DEF_T", "DEF_BATCH", "DEF_CHANGE", "DEF_REMOVE")
+_MNEMONIC = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+
+class Row(NamedTuple):
+    """An instruction's records: its batch's header if it has one, its own, and any changes to it."""
+
+    own: Record
+    records: tuple[Record, ...]
+
+    def last(self, key: str) -> Entry | None:
+        for record in reversed(self.records):
+            if key in record.keys:
+                return record.keys[key]
+        return None
+
+
+class Collection:
+    """Everything that one target's tables say, not yet interpreted."""
+
+    def __init__(self, layers: Iterable[Layer]):
+        self.arch: list[Record] = []
+        self.rows: dict[str, Row] = {}
+        self.logical: dict[str, Node] = {}
+        self.named: dict[str, dict[str, list[Record]]] = defaultdict(dict)
+        """By kind and name. Several records are a format and its changes, or alternatives."""
+        self.irregular: list[tuple[Entry, str]] = []
+        for layer in layers:
+            self._add_layer(layer)
+
+    def single(self, kind: str) -> dict[str, Record]:
+        return {name: records[0] for name, records in self.named[kind].items()}
+
+    def _add_layer(self, layer: Layer) -> None:
+        self._seen: set[tuple[str, str]] = set()
+        # Removals come first and changes last, so that the order of files does not matter.
+        for node in sorted(layer, key=lambda node: (node.name != "DEF_REMOVE", node.name == "DEF_CHANGE")):
+            if not node.name:
+                self._add_logical(node)
+            elif node.name == "DEF_BATCH":
+                for header, entry in _batch_entries(node):
+                    self._add_row(Row(entry, (header, entry)))
+            else:
+                self._add(Record.of(node))
+
+    def _add(self, record: Record) -> None:
+        kind = record.place.choice(_KINDS, "record")
+        if kind == "DEF_T":
+            self._add_row(Row(record, (record,)))
+        elif kind == "DEF_ARCH":
+            self.arch.append(record)
+        elif kind == "DEF_CHANGE":
+            self._change(record)
+        elif kind == "DEF_REMOVE":
+            self._remove(record)
+        elif self._is_repeat(kind, record.name, record.place) and kind in _NAMED_OFTEN:
+            self.named[kind][record.name].append(record)
+        else:
+            self.named[kind][record.name] = [record]
+
+    def _is_repeat(self, kind: str, name: str, place: Entry) -> bool:
+        repeat = (kind, name) in self._seen
+        self._seen.add((kind, name))
+        if repeat and kind not in _NAMED_OFTEN:
+            self.irregular.append((place, f"'{name}' is defined twice; this definition is used"))
+        return repeat
+
+    def _add_logical(self, node: Node) -> None:
+        place = Entry("", node.source, node.token)
+        if not node.items or not isinstance(name := node.items[0][1], str):
+            raise place.error("a row of the logical table starts with its name")
+        self._is_repeat("", name, place)
+        self.logical[name] = node
+
+    def _add_row(self, row: Row) -> None:
+        entry = row.own.argument(1, 'a class name and a "mnemonic"')
+        if len(row.own.arguments) > 2:
+            raise row.own.arguments[2].error("expected a key such as .format after the mnemonic")
+        if not _MNEMONIC.fullmatch(written := entry.text()):
+            self.irregular.append((entry, f"'{written}' cannot be a mnemonic, so its row is left out"))
+            return
+        mnemonic = written.lower()
+        if written != mnemonic and ("DEF_T", mnemonic) in self._seen:
+            self.irregular.append((entry, f"'{written}' is '{mnemonic}' again; that row is used"))
+            twin = self.rows[mnemonic]
+            self.rows[mnemonic] = twin._replace(records=(*twin.records, _joined_names(twin, row)))
+            return
+        if self._is_repeat("DEF_T", mnemonic, entry):
+            row = row._replace(records=(*row.records, _joined_names(self.rows[mnemonic], row)))
+        self.rows[mnemonic] = row
+
+    def _matches(self, pattern: Entry, names: Iterable[str]) -> list[str]:
+        text = pattern.text()
+        matches = [name for name in names if fnmatchcase(name, text)]
+        if not matches:
+            raise pattern.error(f"nothing is called '{text}'{suggestion(text, self.rows)}")
+        return matches
+
+    def _change(self, record: Record) -> None:
+        formats = self.named["DEF_FORMAT"]
+        for pattern in record.arguments:
+            for name in self._matches(pattern, [*self.rows, *formats]):
+                if row := self.rows.get(name):
+                    self.rows[name] = row._replace(records=(*row.records, record))
+                else:
+                    formats[name] = [*formats[name], record]
+
+    def _remove(self, record: Record) -> None:
+        tables = (self.rows, self.named["DEF_EXPAND"], self.named["DEF_REGISTER"], self.named["DEF_RULE"])
+        for pattern in record.arguments:
+            for name in self._matches(pattern, [name for table in tables for name in table]):
+                for table in tables:
+                    table.pop(name, None)
+
+
+def _joined_names(first: Row, second: Row) -> Record:
+    """A change that keeps the logical names of both rows of one mnemonic."""
+    source, token = second.own.source, second.own.token
+    names = [name for row in (first, second) if (entry := row.last("logical")) for name in entry.texts()]
+    joined = Node("", [("", name, token) for name in dict.fromkeys(names)], source, token)
+    return Record("DEF_CHANGE", [("logical", joined, token)], source, token)
+
+
+def _batch_entries(node: Node) -> Iterator[tuple[Record, Record]]:
+    """The header, with each entry in turn."""
+    groups: list[list[Item]] = [[]]
+    positional = 0
+    for item in node.items:
+        if not item[0]:
+            if positional % 2 == 0:
+                groups.append([])
+            positional += 1
+        elif positional % 2:
+            raise node.source.error('expected a "mnemonic" after the class name', item[2])
+        elif positional and item[0] == "format":
+            raise node.source.error("an entry takes its format from the batch's header", item[2])
+        groups[-1].append(item)
+    header = Record(node.name, groups[0], node.source, node.token)
+    for items in groups[1:]:
+        yield header, Record("an entry", items, node.source, items[0][2])

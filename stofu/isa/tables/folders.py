@@ -1,0 +1,114 @@
+"""Finds the table files: the built-in ones, and those of the folders laid over them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+
+from stofu.errors import Location, StofuError
+from stofu.files import collector_paused, read_text
+from stofu.isa.tables.grammar import Node, Source, parse
+from stofu.isa.tables.records import Record
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+BUILT_IN = _PACKAGE / "defs" if (_PACKAGE / "defs").is_dir() else _PACKAGE.parent / "defs"
+
+Layer = list[Node]
+"""Records of equal standing. A later layer's records replace an earlier one's."""
+
+
+def _children(path: Path) -> list[Path]:
+    try:
+        return sorted(each for each in path.iterdir() if not each.name.startswith("."))
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise StofuError(f"cannot read the folder of tables: {reason}", Location(str(path))) from None
+
+
+def _tables_in(path: Path) -> list[Path]:
+    return [each for each in _children(path) if each.suffix.lower() in (".def", ".inc") and each.is_file()]
+
+
+def _read(paths: Sequence[Path]) -> Layer:
+    with collector_paused():
+        return [node for path in paths for node in parse(Source(str(path), read_text(path)))]
+
+
+class Folder:
+    """Shared files at the top, and a subfolder for each target. Files are parsed when first needed."""
+
+    def __init__(self, path: Path):
+        self.loose_files = _tables_in(path)
+        subfolders = {each.name.lower(): _tables_in(each) for each in _children(path) if each.is_dir()}
+        self.target_files = {name: files for name, files in subfolders.items() if files}
+        self._parsed: dict[str, Layer] = {}
+        if not self.loose_files and not self.target_files:
+            raise StofuError("the folder holds no .def files", Location(str(path)))
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.loose_files, *(each for files in self.target_files.values() for each in files)]
+
+    @cached_property
+    def shared(self) -> Layer:
+        """The loose files that every target starts from."""
+        return _read([each for each in self.loose_files if each in self._shared_files])
+
+    @cached_property
+    def loose(self) -> Layer:
+        return _read([each for each in self.loose_files if each not in self._shared_files])
+
+    @cached_property
+    def _shared_files(self) -> list[Path]:
+        names = {each.name for each in built_in().loose_files}
+        return [each for each in self.loose_files if each.name in names]
+
+    @cached_property
+    def loose_target(self) -> str:
+        """The target that the loose files declare. If they declare none, they apply to every target."""
+        return next((Record.of(node).name.lower() for node in self.loose if node.name == "DEF_ARCH"), "")
+
+    def target(self, name: str) -> Layer:
+        if name not in self._parsed:
+            loose = self.loose if name == self.loose_target else []
+            self._parsed[name] = _read(self.target_files.get(name, [])) + loose
+        return self._parsed[name]
+
+
+@cache
+def built_in() -> Folder:
+    return Folder(BUILT_IN)
+
+
+def target_names(folders: Sequence[Folder]) -> list[str]:
+    names = set(built_in().target_files)
+    for folder in folders:
+        candidates = {*folder.target_files, folder.loose_target} - names
+        names.update(name for name in candidates if _arch_records(folder.target(name)))
+    return sorted(names)
+
+
+def _arch_records(layer: Layer) -> list[Record]:
+    return [Record.of(node) for node in layer if node.name == "DEF_ARCH"]
+
+
+def layers_of(name: str, folders: Sequence[Folder]) -> list[Layer]:
+    """Shared files, then each target that `name` extends, oldest first, then the loose files."""
+    known = target_names(folders)
+    folders = [built_in(), *folders]
+    chain = [name]
+    while True:
+        records = [record for folder in folders for record in _arch_records(folder.target(chain[0]))]
+        parents = [record.keys["extends"] for record in records if "extends" in record.keys]
+        if not parents:
+            break
+        parent = parents[-1]._replace(value=parents[-1].text().lower()).choice(known, "target")
+        if parent in chain:
+            raise parents[-1].error(f"{chain[0]} extends itself, through {parent}")
+        chain.insert(0, parent)
+    return [
+        *(folder.shared for folder in folders),
+        *(folder.target(each) for each in chain for folder in folders),
+        *(folder.loose for folder in folders if not folder.loose_target),
+    ]

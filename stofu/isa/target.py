@@ -1,0 +1,193 @@
+"""One GPU's tables, and the way in to everything that they decide."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from stofu.errors import StofuError, suggestion
+from stofu.files import collector_paused
+from stofu.isa.instruction import Instruction
+from stofu.isa.resolved import Resolved
+from stofu.isa.spec import Expansion, LogicalSpec, Spec
+from stofu.isa.tables import folders, logical
+from stofu.isa.tables.check import check_tables
+from stofu.isa.tables.collect import Collection as Tables
+from stofu.isa.tables.definitions import Definitions
+from stofu.isa.tables.records import Record
+from stofu.isa.tables.rows import RowBuilder
+from stofu.isa.verify.resolver import Resolver
+
+DEFAULT_TARGET = "gfx1201"
+
+_Paths = Sequence[str | os.PathLike[str]]
+_T = TypeVar("_T")
+_ABILITIES = {"Encode": "machine code", "Simulate": "simulation", "Lint": "hazard and wait analysis"}
+
+
+class _Lazy(Mapping[str, _T]):
+    """Builds each value when it is first asked for: most files use a twentieth of the rows."""
+
+    def __init__(self, names: Collection[str], build: Callable[[str], _T]):
+        self._names = names
+        self._build = build
+        self._built: dict[str, _T] = {}
+
+    def __getitem__(self, name: str) -> _T:
+        if name not in self._built:
+            if name not in self._names:
+                raise KeyError(name)
+            self._built[name] = self._build(name)
+        return self._built[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class Target:
+    """Get one from `load_target`."""
+
+    def __init__(self, name: str, defs: tuple[str, ...]):
+        self.name = name
+        self.defs = tuple(map(os.path.abspath, defs))
+        """The folders laid over the built-in tables."""
+        self._folders = [folders.Folder(Path(each)) for each in defs]
+        known = folders.target_names(self._folders)
+        if name not in known:
+            raise StofuError(f"unknown target '{name}'; the tables have {', '.join(known)}")
+        with collector_paused():
+            self._tables = Tables(folders.layers_of(name, self._folders))
+        self.definitions = Definitions(name, self._tables)
+        self.arch = self.definitions.arch
+        self.counters = self.definitions.counters
+        self._builder = RowBuilder(self._tables, self.definitions)
+        rows = self._tables.rows
+        self.specs: Mapping[str, Spec] = _Lazy(rows, lambda name: self._builder.spec(name, rows[name]))
+        self._resolver = Resolver(self.definitions, self.spec)
+
+    def __repr__(self) -> str:
+        return f"<Target {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_target, (self.name, self.defs)
+
+    def _by_names_in(self, key: str) -> dict[str, str]:
+        entries = ((mnemonic, row.last(key)) for mnemonic, row in self._tables.rows.items())
+        return {name: mnemonic for mnemonic, entry in entries if entry for name in entry.texts()}
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        return self._by_names_in("aliases")
+
+    def names(self) -> list[str]:
+        """Every mnemonic and alias."""
+        return list(dict.fromkeys([*self.specs, *self._aliases]))
+
+    def lookup(self, name: str) -> Spec | None:
+        return self.specs.get(name if name in self.specs else self._aliases.get(name, ""))
+
+    def spec(self, name: str) -> Spec:
+        """Like `lookup`, but an unknown name is an error that says why."""
+        if found := self.lookup(name):
+            return found
+        if any(fnmatchcase(name, pattern) for pattern in self.definitions.out_of_scope):
+            raise StofuError(
+                f"{name} is out of scope: stofu handles compute instructions, "
+                "not image, export or interpolation ones"
+            )
+        raise StofuError(f"{self.name} has no instruction '{name[:100]}'{suggestion(name, self.names())}")
+
+    @cached_property
+    def by_logical(self) -> Mapping[str, Spec]:
+        named = {name: logical.named_mnemonic(node) for name, node in self._tables.logical.items()}
+        mnemonics = {name: mnemonic for name, mnemonic in named.items() if mnemonic in self.specs}
+        mnemonics |= self._by_names_in("logical")
+        return _Lazy(mnemonics, lambda name: self.specs[mnemonics[name]])
+
+    @cached_property
+    def logical(self) -> Mapping[str, LogicalSpec]:
+        rows = self._tables.logical
+
+        def build(name: str) -> LogicalSpec:
+            if name in rows:
+                return logical.logical_spec(rows[name])
+            return logical.implied_spec(name, self.by_logical[name])
+
+        return _Lazy(dict.fromkeys([*rows, *self.by_logical]), build)
+
+    @cached_property
+    def expansions(self) -> Mapping[str, tuple[Expansion, ...]]:
+        records = self._tables.named["DEF_EXPAND"]
+        return _Lazy(records, lambda name: tuple(map(logical.expansion, records[name])))
+
+    @property
+    def rules(self) -> Mapping[str, Record]:
+        """The `DEF_RULE` records, which the peephole pass interprets."""
+        return self._tables.single("DEF_RULE")
+
+    def resolve(self, instruction: Instruction, wave_size: int) -> Resolved:
+        """Verifies the instruction, and picks the shortest form that its suffix and operands allow."""
+        return self._resolver.resolve(instruction, wave_size)
+
+    def ordered(self, instruction: Instruction) -> Instruction:
+        """The instruction with its modifiers in the order that assembly requires."""
+        ranks = self.definitions.ranks
+        modifiers = tuple(sorted(instruction.modifiers, key=lambda each: ranks.get(each[0], 0)))
+        return (
+            instruction if modifiers == instruction.modifiers else replace(instruction, modifiers=modifiers)
+        )
+
+    def alignment(self, bank: str, count: int) -> int:
+        return self.arch.alignment(bank, count)
+
+    def register_limit(self, bank: str) -> int:
+        return self.arch.limit(bank)
+
+    def require(self, feature: str) -> None:
+        if feature not in self.arch.features:
+            raise StofuError(
+                f"stofu has no {_ABILITIES[feature]} for {self.name}; "
+                "it can lower, verify, read, print and cost its assembly"
+            )
+
+    def check(self) -> None:
+        """Builds every row, raising the first error and giving a `TableWarning` for each irregularity."""
+        with collector_paused():
+            check_tables(self._tables, self.definitions, self._builder, self.specs, self._folders)
+
+
+def _folder_names(defs: _Paths) -> tuple[str, ...]:
+    return tuple(str(Path(each)) for each in ([defs] if isinstance(defs, str | os.PathLike) else defs))
+
+
+def load_target(name: str = DEFAULT_TARGET, defs: _Paths = ()) -> Target:
+    """The built-in tables, with each folder of `defs` laid over them in turn."""
+    if not defs:
+        return _load(name.lower(), (), ())
+    names = _folder_names(defs)
+    files = [file.resolve() for each in names for file in folders.Folder(Path(each)).files]
+    versions = tuple((file, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
+    return _load(name.lower(), names, versions)
+
+
+@lru_cache(maxsize=64)
+def _load(name: str, defs: tuple[str, ...], _versions: object) -> Target:
+    target = Target(name, defs)
+    if defs:  # the built-in tables are checked by the tests
+        target.check()
+    return target
+
+
+def target_names(defs: _Paths = ()) -> list[str]:
+    return folders.target_names([folders.Folder(Path(each)) for each in _folder_names(defs)])

@@ -1,0 +1,1 @@
+"""Checks an instruction against its row. `resolver` is the way in."""

@@ -1,0 +1,161 @@
+"""Turns an instruction into a `Resolved`, by trying each of its plans on its operands.
+
+Plans are cached by everything but the operands, and each slot caches the operands that it has seen,
+so a new line costs a few dictionary look-ups. Reasons are worked out only once every plan has failed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from operator import getitem
+
+from stofu.errors import StofuError
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Int, Operand, Special
+from stofu.isa.resolved import Resolved
+from stofu.isa.spec import Cost, Spec
+from stofu.isa.tables.definitions import Definitions
+from stofu.isa.verify import rules
+from stofu.isa.verify.fit import COUNT, HALVES, LITERAL, MISFIT, SCALAR
+from stofu.isa.verify.modifiers import Written
+from stofu.isa.verify.plans import OTHER_FAULT, Plan, Planner, Refusal, Shape, lane_mask_register
+
+_OFF = Special("off")
+_NULL = Special("null")
+
+
+class Resolver:
+    def __init__(self, definitions: Definitions, spec_of: Callable[[str], Spec]):
+        self._spec_of = spec_of
+        self._planner = Planner(definitions)
+        self._plans = lru_cache(maxsize=1 << 14)(self._make_plans)
+        self.resolve = lru_cache(maxsize=1 << 15)(self._resolve)
+
+    def _make_plans(
+        self, name: str, suffix: str, written: Written, count: int, wave_size: int
+    ) -> tuple[Plan | Refusal, ...]:
+        if wave_size not in (32, 64):
+            raise StofuError(f"a wave has 32 or 64 lanes, not {wave_size}")
+        return tuple(self._planner.plans(self._spec_of(name), suffix, written, count, wave_size))
+
+    def _resolve(self, instruction: Instruction, wave_size: int) -> Resolved:
+        first = self._single(instruction, wave_size)
+        if instruction.dual is None and not first.form.banks:
+            return first
+        try:
+            return self._pair(first, instruction.dual, wave_size)
+        except _Broken as error:
+            raise StofuError(f"{instruction.name} {error.message}") from None
+
+    def _single(self, instruction: Instruction, wave_size: int) -> Resolved:
+        name, written = instruction.name, instruction.modifiers
+        plans = self._plans(name, instruction.suffix, written, len(instruction.operands), wave_size)
+        for plan in plans:
+            if isinstance(plan, Refusal) or (operands := _operands_for(plan.shape, instruction)) is None:
+                continue
+            index = plan.shape.immediate
+            if index is not None and isinstance(offset := operands[index], Int):
+                return self._single(_offset_as_modifier(instruction, index, offset), wave_size)
+            try:
+                if resolved := _apply(plan, operands):
+                    return resolved
+            except StofuError:
+                continue
+        refusals = [refusal for plan in plans if (refusal := _refusal(plan, instruction))]
+        message = max(reversed(refusals), key=lambda refusal: refusal.weight).message
+        spelt = f"{name}_{instruction.suffix}" if instruction.suffix else name
+        raise StofuError(f"{spelt}{'' if message.startswith(':') else ' '}{message}")
+
+    def _pair(self, first: Resolved, other: Instruction | None, wave_size: int) -> Resolved:
+        if other is None:
+            raise _Broken("is half of a pair; write the other half after '::'")
+        second = self._single(other, wave_size)
+        for half in (first, second):
+            if not half.form.banks or other.dual:
+                raise _Broken(f"cannot be paired: {half.spec.mnemonic} is not one of two v_dual instructions")
+        if wave_size != 32:
+            raise _Broken("is a dual-issue instruction, which needs wave32")
+        if "SecondOnly" in first.flags:
+            raise _Broken("can only be the second half of a pair")
+        arguments = first.arguments + second.arguments
+        reads_vcc = "vcc" in first.spec.implicit_reads + second.spec.implicit_reads
+        try:
+            rules.check_literals(arguments)
+            if (limit := first.form.constant_bus) is not None:
+                rules.check_constant_bus(arguments, [lane_mask_register("vcc", 32)] * reads_vcc, limit)
+            rules.check_banks(first, second)
+        except StofuError as error:
+            raise _Broken(error.message) from None
+        cost = Cost(*map(max, first.cost, second.cost))
+        return replace(first, size=max(first.size, second.size), cost=cost, dual=second)
+
+
+class _Broken(StofuError):
+    """A pair's fault, as opposed to one of its halves'."""
+
+
+def _operands_for(shape: Shape, instruction: Instruction) -> tuple[Operand, ...] | None:
+    """With the implied ones put in. None if they are for the other address mode."""
+    operands = instruction.operands
+    for index, implied in shape.implied:
+        operands = (*operands[:index], implied, *operands[index:])
+    if shape.saddr is not None and (operands[shape.saddr] == _OFF) == shape.scalar_base:
+        return None
+    return operands
+
+
+def _offset_as_modifier(instruction: Instruction, index: int, offset: Int) -> Instruction:
+    operands = (*instruction.operands[:index], _NULL, *instruction.operands[index + 1 :])
+    modifiers = (("offset", offset.value), *instruction.modifiers)
+    return Instruction(instruction.name, operands, modifiers, instruction.suffix)
+
+
+def _apply(plan: Plan, operands: tuple[Operand, ...]) -> Resolved | None:
+    """None if an operand does not fit its slot."""
+    shape, modifiers, cost, needs_halves = plan
+    arguments, each_marks = (
+        zip(*map(getitem, shape.fitters, operands), strict=False) if operands else ((), ())
+    )
+    marks, size = sum(each_marks), shape.size
+    if marks:
+        if marks >= MISFIT:
+            return None
+        if marks & HALVES or needs_halves:
+            modifiers = rules.with_halves(modifiers, marks, needs_halves)
+        if marks >= LITERAL:
+            size += 4
+        if marks >= 2 * LITERAL:
+            rules.check_literals(arguments)
+        limit = shape.form.constant_bus
+        if limit is not None and (marks // SCALAR & COUNT) + len(shape.implicit_scalars) > limit:
+            rules.check_constant_bus(arguments, shape.implicit_scalars, limit)
+    return Resolved(shape.spec, shape.form, arguments, modifiers, shape.dpp, size, cost, shape.counters)
+
+
+def _refusal(plan: Plan | Refusal, instruction: Instruction) -> Refusal | None:
+    if isinstance(plan, Refusal):
+        return plan
+    operands = _operands_for(plan.shape, instruction)
+    if operands is None:
+        return None
+    for fitter, operand in zip(plan.shape.fitters, operands, strict=True):
+        try:
+            fitter.fit(operand)
+        except StofuError as error:
+            text = f"{fitter.slot.field} '{str(operand)[:100]}' {error.message}"
+            return Refusal(f": {text}{_address_hint(plan.shape, fitter.slot.options)}", OTHER_FAULT)
+    try:
+        _apply(plan, operands)
+    except StofuError as error:
+        return Refusal(error.message, OTHER_FAULT)
+    return None
+
+
+def _address_hint(shape: Shape, options: frozenset[str]) -> str:
+    if "SADDR" in options:
+        return ", since saddr holds the base" if shape.scalar_base else ", since saddr is off"
+    if "OFF" in options:
+        return "; it has one VGPR for each of idxen and offen, and is off with neither"
+    return ", or an offset" if "IMM" in options else ""

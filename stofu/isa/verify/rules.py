@@ -1,0 +1,80 @@
+"""The rules that concern several operands at once. A message goes on from the instruction's name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from stofu.errors import StofuError
+from stofu.isa.operands import Plain, Register, Special
+from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.verify.fit import COUNT, HALVES, WHOLE
+
+
+def check_literals(arguments: Sequence[Argument]) -> None:
+    """Operands may share the literal word only if they need the same one."""
+    literals = [each for each in arguments if each.literal]
+    words = {index if each.word is None else (each.word,) for index, each in enumerate(literals)}
+    if len(words) > 1:
+        raise StofuError(
+            f"has room for one literal, but needs {' and '.join(str(each.operand) for each in literals)}"
+        )
+
+
+def check_constant_bus(arguments: Sequence[Argument], implicit: Sequence[Special], limit: int) -> None:
+    values: dict[object, Plain] = {each: each for each in implicit}
+    for argument in arguments:
+        operand = argument.operand
+        if argument.literal:
+            values[max(argument.slot.bits, 32)] = operand  # read at two widths, it counts twice
+        elif not argument.slot.is_destination and _is_scalar(operand):
+            values[operand] = operand
+    if len(values) > limit:
+        names = ", ".join(map(str, values.values()))
+        raise StofuError(f"reads {len(values)} scalar values ({names}), but its constant bus carries {limit}")
+
+
+def _is_scalar(operand: Plain) -> bool:
+    if isinstance(operand, Register):
+        return operand.bank in ("s", "ttmp")
+    return isinstance(operand, Special) and operand.name not in ("null", "off")
+
+
+def with_halves(values: Mapping[str, int], marks: int, needs_halves: bool) -> Mapping[str, int]:
+    """Adds the `.h` operands to `op_sel`."""
+    if marks & WHOLE * COUNT:
+        if marks & HALVES:
+            raise StofuError("needs .l or .h on all of its 16-bit VGPRs, or on none")
+        if needs_halves:
+            raise StofuError("takes op_sel only with .l and .h operands; write v1.h for a high half")
+    high, named = marks & 0xF, marks >> 4 & 0xF
+    written = values.get("op_sel", 0)
+    if written and written & named != high:
+        raise StofuError("has an op_sel that disagrees with its .l and .h operands")
+    return {**values, "op_sel": written | high} if high else values
+
+
+def check_banks(first: Resolved, second: Resolved) -> None:
+    """The halves of a pair read and write their VGPRs at once, so each port needs two different banks."""
+    both_move = "Move" in first.flags & second.flags  # the second move reads through the third port
+    ports = zip(first.form.banks, _ports(first), _ports(second), strict=False)
+    for index, (banks, x, y) in enumerate(ports):
+        if x is None or y is None or (index and (x.index == y.index or both_move)):
+            continue
+        if x.index % banks == y.index % banks:
+            what = f"source {index - 1}" if index else "destination"
+            rule = (
+                "one must be even and one odd" if banks == 2 else f"their numbers must differ modulo {banks}"
+            )
+            raise StofuError(f"has {x} and {y} in the same bank as each half's {what}; {rule}")
+
+
+def _ports(half: Resolved) -> list[Register | None]:
+    """The physical VGPRs at D0, S0, S1 and S2. An accumulator is read as S2."""
+    at = {each.slot.position: each.operand for each in half.arguments}
+    if half.arguments[0].slot.read_write:
+        at["S2"] = half.arguments[0].operand
+    operands = map(at.get, ("D0", "S0", "S1", "S2"))
+    return [
+        each if isinstance(each, Register) and each.bank == "v" and not each.virtual else None
+        for each in operands
+    ]
