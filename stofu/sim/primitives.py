@@ -49,7 +49,6 @@ __all__ = [
     "callback",
     "ceil",
     "constant",
-    "cos",
     "exp2",
     "floor",
     "flush_denormal",
@@ -126,7 +125,7 @@ def _of_float(op: str, least: Type) -> Callable[[Value], Value]:
 # Correctly rounded.
 sqrt, floor, ceil, trunc, rint = (_of_float(op, F32) for op in ("sqrt", "floor", "ceil", "trunc", "rint"))
 # The host's library, in double precision. Angles are in radians.
-exp2, log2, sin, cos = (_of_float(op, F64) for op in ("exp2", "log2", "sin", "cos"))
+exp2, log2, sin = (_of_float(op, F64) for op in ("exp2", "log2", "sin"))
 
 
 def fma(a: Value, b: Like, c: Like) -> Value:

@@ -36,7 +36,6 @@ _PLAIN: dict[str, Function] = {
     "exp2": np.exp2,
     "log2": np.log2,
     "sin": np.sin,
-    "cos": np.cos,
     "fma": fma,
 }
 _SMALL = 1024  # elements, below which the number of calls matters more than the work in them

@@ -1,0 +1,183 @@
+"""Schedules a batch's waves.
+
+The waves at the lowest place run first, which brings divergent ones back together. Once in a while, waves
+that jump back are set aside until all the others have had a turn, so a spinning wave starves nobody.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from stofu.sim.batch import Batch
+from stofu.sim.batched.group import Group
+from stofu.sim.batched.plan import Plan
+from stofu.sim.dispatch import Dispatch
+from stofu.sim.ir.block import Block, Status
+from stofu.sim.ir.types import Array
+from stofu.sim.ir.value import Value
+from stofu.sim.liveness import EVERYTHING
+from stofu.sim.memory import CODE_BASE
+from stofu.sim.observer import Observer, Step
+from stofu.sim.registers import ORIGIN, SIGNALS, WAITS
+
+_BATCH_LANES = 1 << 15  # so that a block's arrays stay in the cache
+_BATCH_BYTES = 1 << 26
+_TURN = 64  # blocks that touch memory, between turns
+
+
+def workgroups_per_batch(dispatch: Dispatch) -> int:
+    lanes = dispatch.waves_per_workgroup * dispatch.wave_size
+    size = lanes * (4 * dispatch.program.vgprs + dispatch.scratch_size) + dispatch.lds_size
+    return max(1, min(_BATCH_LANES // lanes, _BATCH_BYTES // size))
+
+
+class _BlockPlan(Plan):
+    def __init__(self, block: Block, wave_size: int, live: int, keep: bool):
+        self.block = block
+        self.numbers = [number for number in block.writes if live >> number & 1]
+        outputs = [block.next, *(block.writes[number] for number in self.numbers)]
+        outputs += [value for pair in block.indexed_writes for value in pair]
+        super().__init__([*block.effects, *outputs], wave_size, keep=keep)
+        self.moves = [index for index, value in enumerate(outputs) if _is_register(value)]
+
+    def write_back(self, group: Group, results: list[Array]) -> Array:
+        """Returns each wave's next place."""
+        outputs = results[len(self.block.effects) :]
+        for index in self.moves:  # these are the storage of registers that may be about to change
+            outputs[index] = outputs[index].copy()
+        for number, value in zip(self.numbers, outputs[1:], strict=False):
+            group.write(number, value)
+        for index in range(1 + len(self.numbers), len(outputs), 2):
+            group.write_indexed(outputs[index], outputs[index + 1])
+        return outputs[0]
+
+
+def _is_register(value: Value) -> bool:
+    return (value.args[0] if value.op == "view" else value).op == "register"
+
+
+class Engine:
+    def __init__(self, batch: Batch, max_steps: int, observer: Observer | None = None):
+        self.batch = batch
+        self.max_steps = max_steps
+        self.observer = observer
+        self._ready: dict[int, Array] = {}
+        self._set_aside: dict[int, Array] = {}
+        self._turn_left = _TURN
+        self._most_steps = 0  # no wave has run more
+        self._add(self._ready, batch.dispatch.entry, np.flatnonzero(batch.status == Status.READY))
+        single = observer is not None and observer.single_step
+        self._kind = batch.dispatch.wave_size, observer is not None, single
+        self._plans: dict[tuple[int, bool], _BlockPlan] = batch.dispatch.program.cache.setdefault(
+            ("plans", self._kind), {}
+        )
+
+    def run(self, should_pause: Callable[[Block, int], bool] | None = None) -> bool:
+        """Whether the batch is done. `should_pause` gets each block and its number of waves. A fault is left in the batch."""
+        with np.errstate(all="ignore"):
+            while self._ready or self._wake():
+                place = min(self._ready)
+                waves = self._ready.pop(place)
+                if self.batch.fault:
+                    waves = waves[waves < self.batch.first_stopped]
+                if waves.size:
+                    block = self._step(place, Group(self.batch, waves))
+                    if should_pause and not self.batch.fault and should_pause(block, len(waves)):
+                        return self._pause()
+        return True
+
+    def _pause(self) -> bool:
+        for place, waves in (*self._ready.items(), *self._set_aside.items()):
+            self.batch.places[waves] = place
+        return False
+
+    def _plan(self, place: int, all_active: bool) -> _BlockPlan:
+        plan = self._plans.get((place, all_active))
+        if plan is None:
+            program, (wave_size, observed, single) = self.batch.dispatch.program, self._kind
+            block = program.block(place, wave_size, all_active, single)
+            live = EVERYTHING if observed else program.live_after(block, wave_size)
+            plan = self._plans[place, all_active] = _BlockPlan(block, wave_size, live, observed)
+        return plan
+
+    def _step(self, place: int, group: Group) -> Block:
+        plan, observer = self._plan(place, group.all_active()), self.observer
+        block, slots = plan.block, plan.new_slots(group)
+        if observer:
+            step = Step(self.batch, group.waves, block, lambda value: slots[plan.slots[value]])
+            group.on_transfer = partial(observer.access, step)
+            observer.before(step)
+        results = plan.run(slots)
+        if observer:
+            observer.computed(step)
+        places = plan.write_back(group, results)
+        self.batch.steps[group.rows] += len(block.instructions)
+        self._most_steps += len(block.instructions)
+        self._turn_left -= bool(block.effects)
+        if block.status is not Status.READY:
+            self._leave(group, block, places)
+        elif places.size == 1:
+            self._go(block, places.item(0), group.waves)
+        else:
+            for following in block.successors or np.unique(places).tolist():
+                self._go(block, following, group.waves[places[:, 0] == following])
+        if observer:
+            observer.after(step)
+        return block
+
+    def _leave(self, group: Group, block: Block, places: Array) -> None:
+        rows = group.waves[group.waves < self.batch.first_stopped] if self.batch.fault else group.rows
+        self.batch.status[rows] = block.status
+        self.batch.places[rows] = places.item(0)
+
+    def _go(self, block: Block, place: int, waves: Array) -> None:
+        jumps_back = block.jumps_back(place)
+        if jumps_back and self._most_steps > self.max_steps:
+            self._check_steps(block, waves)
+        self._add(self._set_aside if jumps_back and self._turn_left <= 0 else self._ready, place, waves)
+
+    def _check_steps(self, block: Block, waves: Array) -> None:
+        self._most_steps = int(self.batch.steps.max())
+        for wave in waves[self.batch.steps[waves] > self.max_steps][:1]:
+            origin = block.instructions[-1].address - CODE_BASE
+            self.batch.stop(wave, self.batch.faults(wave).step_limit(self.max_steps, origin))
+
+    @staticmethod
+    def _add(groups: dict[int, Array], place: int, waves: Array) -> None:
+        if place in groups:
+            groups[place] = np.sort(np.concatenate((groups[place], waves)), kind="stable")
+        elif waves.size:
+            groups[place] = waves
+
+    def _wake(self) -> bool:
+        """Finds more waves to run, once none is ready."""
+        self._ready, self._set_aside, self._turn_left = self._set_aside, {}, _TURN
+        batch = self.batch
+        waiting = batch.status == Status.WAITING
+        waiting[batch.first_stopped :] = False
+        if not waiting.any():
+            return bool(self._ready)
+        signals = np.where(batch.status == Status.ENDED, np.uint32(0xFFFFFFFF), batch.scalars[SIGNALS])
+        signals[batch.first_stopped :] = 0
+        completed = signals.reshape(-1, batch.waves_per_workgroup).min(1).repeat(batch.waves_per_workgroup)
+        released = np.flatnonzero(waiting & (batch.scalars[WAITS] <= completed))
+        batch.status[released] = Status.READY
+        places = batch.places[released]
+        for place in np.unique(places).tolist():
+            self._add(self._ready, place, released[places == place])
+        if self.observer and released.size:
+            self.observer.released(batch, released)
+        if not self._ready:
+            self._report_deadlock(int(waiting.argmax()))
+        return bool(self._ready)
+
+    def _report_deadlock(self, wave: int) -> None:
+        batch = self.batch
+        workgroup = wave // batch.waves_per_workgroup
+        if (
+            workgroup < batch.first_stopped // batch.waves_per_workgroup
+        ):  # or else it waits for a stopped wave
+            batch.stop(wave, batch.faults(wave).deadlock(int(batch.scalars[ORIGIN, wave])))

@@ -1,0 +1,214 @@
+"""One run of one kernel: its geometry, its memory, and the registers that each wave starts with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from stofu.backend.descriptor import settings
+from stofu.dialects.code import MAX_BLOCK_SIZE, MAX_LDS_BYTES, KernelOp
+from stofu.errors import StofuError, suggestion
+from stofu.sim.ir.block import place_of
+from stofu.sim.ir.types import U32, Array
+from stofu.sim.memory import CODE_BASE, Memory
+from stofu.sim.program import Program
+from stofu.sim.registers import EXEC, SCALARS, TTMP, V0
+
+Triple: TypeAlias = tuple[int, int, int]
+
+ABIS = ("amdhsa", "softgpu")
+MAX_WORK_ITEMS = (1 << 32) - 1
+"""Along each axis."""
+MAX_WORKGROUPS_YZ = 1 << 16
+MAX_SCRATCH_BYTES = 1 << 18
+"""A lane's."""
+DYNAMIC_STACK_BYTES = 1 << 14
+"""What a lane gets on top of its fixed scratch, if the kernel recurses or calls through pointers."""
+
+WORKGROUP_X, WAVE_ID, WORKGROUP_YZ = TTMP + 9, TTMP + 8, TTMP + 7
+_YZ_IS_VALID = 1 << 30
+_MODE_FIELDS = {
+    "float_round_mode_32": 0,
+    "float_round_mode_16_64": 2,
+    "float_denorm_mode_32": 4,
+    "float_denorm_mode_16_64": 6,
+    "fp16_overflow": 23,
+}
+
+
+class Templates(NamedTuple):
+    """A workgroup's waves at launch, but for its own ids, in each shape that the grid's edges can give it."""
+
+    scalars: Array
+    """[shape, wave, register]"""
+    v0: Array
+    """[shape, wave, lane]"""
+    present: Array
+    """[shape, wave]: a partial workgroup may need fewer waves."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dispatch:
+    """Making one checks the limits. `memory` must hold the program's code: see `Memory.map_code`."""
+
+    program: Program
+    kernel: KernelOp
+    memory: Memory
+    size: Triple
+    """In work-items, so the last workgroup along an axis may be partial."""
+    block: Triple
+    kernarg: int
+    packet: int = 0
+    """The address of the AQL packet, for kernels that ask for it."""
+    dynamic_lds: int = 0
+    abi: str = "amdhsa"
+    workgroups: Sequence[int] | None = None
+    """The ones to run, ascending, each as `x + grid_x * (y + grid_y * z)`. None runs all."""
+    max_steps: int | None = None
+    """Instructions that a wave may run. None takes the engine's default."""
+
+    def __post_init__(self) -> None:
+        if self.abi not in ABIS:
+            raise StofuError(
+                f"unknown ABI '{self.abi}'{suggestion(self.abi, ABIS) or '; use amdhsa or softgpu'}"
+            )
+        if min(self.block) < 1 or math.prod(self.block) > MAX_BLOCK_SIZE:
+            raise StofuError(f"a block holds 1 to {MAX_BLOCK_SIZE} work-items, not {self.block}")
+        if min(self.size) < 0 or max(self.size) > MAX_WORK_ITEMS:
+            raise StofuError(
+                f"a grid holds at most {MAX_WORK_ITEMS} work-items along an axis, not {self.size}"
+            )
+        if max(self.grid[1:]) > MAX_WORKGROUPS_YZ:
+            raise StofuError(
+                f"a grid holds at most {MAX_WORKGROUPS_YZ} workgroups along y and z, not {self.grid}"
+            )
+        if math.prod(self.grid) >= 1 << 63:
+            raise StofuError(f"a grid holds fewer than 2**63 workgroups, not {self.grid}")
+        if self.dynamic_lds < 0 or not 0 <= self.lds_size <= MAX_LDS_BYTES:
+            raise StofuError(f"a workgroup has 0 to {MAX_LDS_BYTES} bytes of LDS, not {self.lds_size}")
+        if not 0 <= self.scratch_size <= MAX_SCRATCH_BYTES:
+            raise StofuError(
+                f"a lane has at most {MAX_SCRATCH_BYTES} bytes of scratch, not {self.scratch_size}"
+            )
+        if self.max_steps is not None and not 0 < self.max_steps < 1 << 62:
+            raise StofuError(f"max_steps must be positive and below 2**62, not {self.max_steps}")
+
+    @cached_property
+    def settings(self) -> dict[str, int]:
+        key = "settings", self.kernel
+        if key not in self.program.cache:
+            self.program.cache[key] = settings(self.kernel)
+        known: dict[str, int] = self.program.cache[key]
+        return known
+
+    @cached_property
+    def grid(self) -> Triple:
+        """In workgroups."""
+        x, y, z = (-(-size // block) for size, block in zip(self.size, self.block, strict=True))
+        return x, y, z
+
+    @cached_property
+    def wave_size(self) -> int:
+        return 32 if self.settings["wavefront_size32"] else 64
+
+    @cached_property
+    def waves_per_workgroup(self) -> int:
+        return -(-math.prod(self.block) // self.wave_size)
+
+    @cached_property
+    def lds_size(self) -> int:
+        return self.settings["group_segment_fixed_size"] + self.dynamic_lds
+
+    @cached_property
+    def scratch_size(self) -> int:
+        stack = DYNAMIC_STACK_BYTES if self.settings.get("uses_dynamic_stack") else 0
+        return self.settings["private_segment_fixed_size"] + stack
+
+    @cached_property
+    def entry(self) -> int:
+        """The place where waves start."""
+        mode = sum(self.settings.get(name, 0) << shift for name, shift in _MODE_FIELDS.items())
+        return place_of(self.program.image.entries[self.kernel] - CODE_BASE, mode)
+
+    @property
+    def count(self) -> int:
+        """How many workgroups run."""
+        return math.prod(self.grid) if self.workgroups is None else len(self.workgroups)
+
+    def chunks(self, length: int, start: int = 0) -> Iterator[Array]:
+        """The numbers of the workgroups that run, `length` at a time, leaving out the first `start`."""
+        for first in range(start, self.count, length):
+            end = min(first + length, self.count)
+            yield np.arange(first, end) if self.workgroups is None else np.array(self.workgroups[first:end])
+
+    def position(self, workgroup: int) -> Triple:
+        rest, x = divmod(int(workgroup), self.grid[0])
+        z, y = divmod(rest, self.grid[1])
+        return x, y, z
+
+    def identities(self, workgroups: Array) -> Array:
+        """For each workgroup, U32 rows of: its x, its y and z packed, its shape, and what to add to v0."""
+        x, y, z = np.unravel_index(workgroups, self.grid[::-1])[::-1]
+        rows = np.zeros((4, len(workgroups)), np.uint32)
+        rows[0], rows[1] = x, y | z << 16
+        for axis, (position, size, block) in enumerate(zip((x, y, z), self.size, self.block, strict=True)):
+            if size % block:
+                rows[2] |= (position == size // block).astype(np.uint32) << axis
+        if self.abi == "softgpu":
+            rows[3] = x * self.block[0]
+        return rows
+
+    @cached_property
+    def user_sgprs(self) -> dict[int, int]:
+        if self.abi == "softgpu":
+            return {4: self.kernarg & U32.ones, 5: self.kernarg >> 32}
+        # There is no queue to point to, and each dispatch is the first.
+        pointers = {
+            "dispatch_ptr": self.packet,
+            "queue_ptr": 0,
+            "kernarg_segment_ptr": self.kernarg,
+            "dispatch_id": 0,
+        }
+        enabled = [value for name, value in pointers.items() if self.settings.get(f"user_sgpr_{name}")]
+        words = [word for value in enabled for word in (value & U32.ones, value >> 32)]
+        if self.settings.get("user_sgpr_private_segment_size"):
+            words.append(self.scratch_size)
+        return dict(enumerate(words))
+
+    @property
+    def defined_registers(self) -> set[int]:
+        """Those that the ABI gives a value. The simulator starts the others at 0, which hardware does not."""
+        if self.abi == "softgpu":
+            return set(range(V0 + self.program.vgprs))
+        return {*self.user_sgprs, WORKGROUP_X, WAVE_ID, WORKGROUP_YZ, EXEC, EXEC + 1, V0}
+
+    @cached_property
+    def templates(self) -> Templates:
+        x, y, z = (size % block for size, block in zip(self.size, self.block, strict=True))
+        axes = 1 if self.abi == "softgpu" else self.settings.get("system_vgpr_workitem_id", 2) + 1
+        blank = _blank_templates(self.block, (x, y, z), self.wave_size, axes)
+        scalars = blank.scalars.copy()
+        scalars[..., list(self.user_sgprs)] = list(self.user_sgprs.values())
+        return blank._replace(scalars=scalars)
+
+
+@lru_cache(maxsize=64)
+def _blank_templates(block: Triple, remainder: Triple, wave_size: int, axes: int) -> Templates:
+    """Bit n of a shape's number says that it is partial along axis n. v0 holds the first `axes` ids."""
+    waves, shapes = -(-math.prod(block) // wave_size), 8 if any(remainder) else 1
+    item = np.arange(waves * wave_size).reshape(waves, wave_size)
+    scalars = np.zeros((shapes, waves, SCALARS), np.uint32)
+    v0 = np.zeros((shapes, waves, wave_size), np.uint32)
+    for shape in range(shapes):
+        x, y, z = ((shape >> axis & 1 and remainder[axis]) or block[axis] for axis in range(3))
+        live = item < x * y * z
+        ids = item % x | item // x % y << 10 | item // (x * y) << 20
+        v0[shape] = np.where(live, ids & (1 << 10 * axes) - 1, 0)
+        scalars[shape, :, EXEC : EXEC + wave_size // 32] = np.packbits(live, 1, "little").view(np.uint32)
+    scalars[..., WAVE_ID] = np.arange(waves) << 25 | _YZ_IS_VALID
+    return Templates(scalars, v0, scalars[..., EXEC] != 0)

@@ -1,0 +1,107 @@
+"""A run of instructions as one set of expressions over the registers at its start.
+
+Beside the lane-wise operations of `numeric` and the lane operations of `primitives`, a block holds:
+
+    register    detail: its number
+    indexed     the register whose number is the argument
+    clock       the number of instructions that the wave had run when the block began
+    access      detail: an `Access`; arguments: address low word, high word, mask, then data
+    check       detail: a `Check`; traps where its argument holds
+    call        detail: a `Routine`, whose `parameter` values stand for the arguments
+    result      detail: which result of its argument, an access, call, matrix or callback
+
+Only accesses and checks have effects.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import TYPE_CHECKING, Literal
+
+from stofu.sim.ir.value import Value
+
+if TYPE_CHECKING:
+    from stofu.backend.layout import Placed
+
+
+def place_of(offset: int, mode: int) -> int:
+    """Code is traced for each value of the MODE register, so a wave's place is its code offset and mode."""
+    return offset << 32 | mode
+
+
+def offset_of(place: int) -> int:
+    return place >> 32
+
+
+class Space(Enum):
+    GLOBAL = "global"
+    LDS = "LDS"
+    SCRATCH = "scratch"
+    BARRIER = "barrier"
+    """One word a workgroup, which tells the first wave to signal that it is the first."""
+
+
+class Status(IntEnum):
+    READY = 0
+    WAITING = 1
+    ENDED = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """A pure function, shared by everything that calls it."""
+
+    parameters: tuple[Value, ...]
+    results: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """A load gives U32s and a store takes them, low bytes first. Lanes outside the mask load 0."""
+
+    kind: Literal["load", "store", "atomic"]
+    space: Space
+    size: int
+    """Bytes a lane."""
+    placed: Placed
+    scalar: bool = False
+    """Made once by the wave, and not by each lane."""
+    ragged: bool = False
+    """The mask is a U32 that counts the leading dwords which take part."""
+    combine: Routine | None = None
+    """An atomic's new value, from the old one and the data. All are unsigned and `size` bytes wide."""
+
+    @property
+    def words(self) -> int:
+        return -(-self.size // 4)
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    rule: str
+    message: str
+    placed: Placed | None
+    """None where there is no instruction: the ORIGIN register then says what jumped there."""
+
+
+@dataclass(eq=False)
+class Block:
+    place: int
+    instructions: list[Placed]
+    effects: list[Value]
+    """Accesses and checks, in program order."""
+    writes: dict[int, Value]
+    """The final U32 of each register that changes, inactive lanes included."""
+    next: Value
+    """The U64 place that the wave goes to."""
+    successors: tuple[int, ...] | None
+    """The places that `next` can be, or None after an indirect jump."""
+    status: Status
+    """What the wave is once the block has run."""
+    indexed_writes: list[tuple[Value, Value]] = field(default_factory=list)
+    """(register number, U32). A block that reads or writes by index holds only that instruction."""
+    indexed: bool = False
+
+    def jumps_back(self, place: int) -> bool:
+        return offset_of(place) <= self.instructions[-1].address & 0xFFFFFFFF

@@ -1,0 +1,289 @@
+"""Checked memory accesses, each kind compiled once as an `i1(ptr context, ptr buffer)` that is false on a fault.
+
+The buffer's slots hold the addresses' low words, their high words, the mask, and then the data, which results
+replace. The mask is an integer with a bit a lane, or a count for each lane if the access is ragged.
+
+When every lane falls inside one region, a few vector comparisons check them all. Otherwise, and for scalar
+accesses and atomics, lanes are checked and moved one at a time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+from stofu.sim.ir.block import Access, Routine, Space
+from stofu.sim.jit.function import BUFFER, CONTEXT, Function, Operand, number, numbers
+from stofu.sim.jit.helpers import each_lane, slot
+from stofu.sim.jit.host import shared
+from stofu.sim.jit.layout import REGION_FIELDS, Field
+from stofu.sim.jit.values import Emitter
+from stofu.sim.memory import SLOT_BITS, SLOTS
+
+DATA_SLOT = 3
+_RUN = 16  # lanes that are tested together for being contiguous, or all the same
+
+
+def helper_for(access: Access, wave_size: int) -> str:
+    return _compile(
+        access.kind, access.space, access.size, access.scalar, access.ragged, access.combine, wave_size
+    )
+
+
+@cache
+def _compile(
+    kind: str, space: Space, size: int, scalar: bool, ragged: bool, combine: Routine | None, wave_size: int
+) -> str:
+    function = Function("i1", f"ptr noalias {CONTEXT.name}", f"ptr noalias {BUFFER.name}")
+    _Writer(function, kind, space, size, 0 if scalar else wave_size, ragged, combine, wave_size).write()
+    return shared(function.text())
+
+
+@dataclass
+class _Writer:
+    f: Function
+    kind: str
+    space: Space
+    size: int
+    lanes: int
+    ragged: bool
+    combine: Routine | None
+    wave_size: int
+
+    @property
+    def words(self) -> int:
+        return -(-self.size // 4)
+
+    @property
+    def element(self) -> str:
+        """What one word of the access is in memory."""
+        return f"i{8 * (self.size if self.combine else min(self.size, 4))}"
+
+    def slot(self, index: int) -> Operand:
+        return slot(self.f, index, self.wave_size)
+
+    def write(self) -> None:
+        f = self.f
+        mask = self._mask()
+        if self.lanes and not self.combine:
+            self._all_at_once(mask)
+        if self.kind == "load":
+            for word in range(self.words):
+                f.store(number(0, "i32", self.lanes), self.slot(DATA_SLOT + word))
+        self._one_at_a_time(mask)
+        f.line("ret i1 true")
+        f.label("fault")
+        f.line("ret i1 false")
+
+    def _mask(self) -> Operand:
+        """An integer with a bit for each lane that moves anything."""
+        f = self.f
+        if self.ragged:
+            return self._bits(f.binary("icmp ne", f.load(self.slot(2), "i32", self.lanes), 0))
+        return (
+            f.load(self.slot(2), f"i{self.lanes}")
+            if self.lanes
+            else f.resize(f.load(self.slot(2), "i8"), "i1")
+        )
+
+    def _bits(self, truths: Operand) -> Operand:
+        return self.f.cast("bitcast", truths, f"i{truths.lanes or 1}", 0)
+
+    def _any(self, truths: Operand, mask: Operand) -> Operand:
+        return self.f.binary("icmp ne", self.f.binary("and", self._bits(truths), mask), 0)
+
+    def _first(self, mask: Operand) -> Operand:
+        return self.f.resize(self.f.call("llvm.cttz", mask, mask, number(1, "i1")), "i64")
+
+    def _of_lane(self, index: int, lane: Operand, element: str = "i32") -> Operand:
+        return self.f.load(self.f.offset(self.slot(index), lane, element), element)
+
+    def _region(self, high: Operand, outside: str) -> tuple[Operand, Operand, Operand]:
+        """The host address, size and read-only size of what an address's high word points into."""
+        f = self.f
+        match self.space:
+            case Space.LDS:
+                return f.get(Field.LDS, "ptr"), f.get(Field.LDS_SIZE), number(0)
+            case Space.SCRATCH:
+                return f.get(Field.SCRATCH, "ptr"), f.get(Field.SCRATCH_SIZE), number(0)
+            case Space.BARRIER:
+                return f.offset(CONTEXT, 8 * Field.BARRIER), number(4), number(0)
+        index = f.binary("lshr", high, SLOT_BITS - 32)
+        f.jump_if(f.binary("icmp uge", index, SLOTS), outside)
+        row = f.offset(f.get(Field.REGIONS, "ptr"), index, f"[{REGION_FIELDS} x i64]")
+        return f.load(row, "ptr"), f.load(f.offset(row, 8), "i64"), f.load(f.offset(row, 16), "i64")
+
+    def _all_at_once(self, mask: Operand) -> None:
+        f, slow = self.f, "one_at_a_time"
+        f.jump_if(f.binary("icmp eq", mask, 0), slow)
+        first, offsets = self._first(mask), f.load(self.slot(0), "i32", self.lanes)
+        high = self._of_lane(1, first)
+        base, size, read_only = self._region(high, slow)
+        f.jump_if(f.binary("icmp ult", size, self.size), slow)
+        last = f.resize(
+            f.call("llvm.umin", size, f.binary("sub", size, self.size), number((1 << 32) - 64)), "i32"
+        )
+        wrong = f.binary("icmp ugt", offsets, last)
+        if self.space is Space.GLOBAL:
+            f.jump_if(f.binary("icmp ne", f.binary("and", high, (1 << SLOT_BITS - 32) - 1), 0), slow)
+            wrong = f.binary("or", wrong, f.binary("icmp ne", f.load(self.slot(1), "i32", self.lanes), high))
+        if self.kind == "store":
+            f.jump_if(f.binary("icmp ne", read_only, 0), slow)
+        if self.ragged:
+            wrong = f.binary(
+                "or", wrong, f.binary("icmp ne", f.load(self.slot(2), "i32", self.lanes), self.words)
+            )
+        f.jump_if(self._any(wrong, mask), slow)
+        if self.space is Space.SCRATCH:
+            starts = f.binary("mul", numbers(range(self.lanes)), f.get(Field.SCRATCH_STRIDE, "i32"))
+            offsets = f.binary("add", offsets, starts)
+            f.store(offsets, self.slot(0))
+        if self.words == 1:
+            self._move_runs(base, offsets, mask)
+        elif self.kind == "load":
+            self._gather_wide(base, offsets, mask, first)
+        else:
+            self._scatter(base, mask, 0)
+        f.line("ret i1 true")
+        f.label(slow)
+
+    def _move_runs(self, base: Operand, offsets: Operand, mask: Operand) -> None:
+        f = self.f
+        with f.repeat(self.lanes // _RUN) as run:
+            start, done = f.binary("mul", run, _RUN), f.name("done")
+            bits = f.resize(f.binary("lshr", mask, f.resize(start, mask.element)), f"i{_RUN}")
+            active, data = f.cast("bitcast", bits, "i1", _RUN), f.offset(self.slot(DATA_SLOT), start, "i32")
+            own = f.load(f.offset(self.slot(0), start, "i32"), "i32", _RUN)
+            leader = self._of_lane(0, start)
+            # Inactive lanes have unchecked addresses, so the first lane leads only if it is active.
+            with f.when(f.resize(bits, "i1")):
+                distances, address = f.binary("sub", own, leader), f.offset(base, leader)
+                steps = numbers(range(0, _RUN * self.size, self.size))
+                with f.when(f.binary("xor", self._any(f.binary("icmp ne", distances, steps), bits), 1)):
+                    self._move_contiguous(address, active, data)
+                    f.jump(done)
+                if self.kind == "load":
+                    with f.when(f.binary("xor", self._any(f.binary("icmp ne", distances, 0), bits), 1)):
+                        word = f.splat(f.resize(f.load(address, self.element), "i32"), _RUN)
+                        f.store(f.select(active, word, number(0, "i32")), data)
+                        f.jump(done)
+            if self.kind == "load":
+                self._gather_run(base, f.select(active, own, number(0, "i32")), active, data)
+            else:
+                self._scatter(base, bits, start)
+            f.jump(done)
+            f.label(done)
+
+    def _move_contiguous(self, address: Operand, active: Operand, data: Operand) -> None:
+        f, zeros = self.f, number(0, self.element, _RUN)
+        if self.kind == "load":
+            f.store(f.resize(f.call("llvm.masked.load", zeros, address, active, zeros), "i32"), data)
+        else:
+            f.call(
+                "llvm.masked.store", None, f.resize(f.load(data, "i32", _RUN), self.element), address, active
+            )
+
+    def _gather_run(self, base: Operand, offsets: Operand, active: Operand, data: Operand) -> None:
+        """Inactive lanes read the region's first bytes, which is cheaper than skipping them."""
+        f = self.f
+        f.store(offsets, data)
+        for lane in range(_RUN):
+            place = f.offset(data, 4 * lane)
+            f.store(f.resize(f.load(f.offset(base, f.load(place, "i32")), self.element), "i32"), place)
+        f.store(f.select(active, f.load(data, "i32", _RUN), number(0, "i32")), data)
+
+    def _gather_wide(self, base: Operand, offsets: Operand, mask: Operand, first: Operand) -> None:
+        """Copies each lane's bytes side by side, and then sorts the words into registers."""
+        f, words = self.f, self.words
+        active, rows = f.cast("bitcast", mask, "i1", self.lanes), f.allocate(f"[{self.lanes * words} x i32]")
+        f.store(f.select(active, offsets, self._of_lane(0, first)), self.slot(0))
+        for lane in each_lane(f, self.lanes):
+            row = f.load(f.offset(base, self._of_lane(0, lane)), "i32", words)
+            f.store(row, f.offset(rows, lane, f"[{words} x i32]"))
+        for start in range(0, self.lanes, _RUN):
+            run = f.load(f.offset(rows, 4 * words * start), "i32", _RUN * words)
+            wanted = f.permute(active, range(start, start + _RUN))
+            for word in range(words):
+                column = f.select(wanted, f.permute(run, range(word, _RUN * words, words)), number(0, "i32"))
+                f.store(column, f.offset(self.slot(DATA_SLOT + word), 4 * start))
+
+    def _scatter(self, base: Operand, mask: Operand, start: Operand | int) -> None:
+        f = self.f
+        with f.each_bit(mask) as bit:
+            lane = f.binary("add", bit, start)
+            address = f.offset(base, self._of_lane(0, lane))
+            for word in range(self.words):
+                f.store(
+                    f.resize(self._of_lane(DATA_SLOT + word, lane), self.element), f.offset(address, 4 * word)
+                )
+
+    def _one_at_a_time(self, mask: Operand) -> None:
+        f = self.f
+        if self.combine:
+            results = f.allocate(f"[{self.wave_size} x i64]")
+            f.store(number(0, self.element, self.lanes), results)
+        with f.each_bit(mask) as lane:
+            size = (
+                f.binary("mul", f.resize(self._of_lane(2, lane), "i64"), 4)
+                if self.ragged
+                else number(self.size)
+            )
+            address = self._checked_address(lane, size)
+            if self.combine:
+                f.store(self._atomic(self.combine, address, lane), f.offset(results, lane, self.element))
+            else:
+                self._move_lane(address, lane, size)
+        if self.combine:
+            f.store(f.load(results, self.element, self.lanes), self.slot(DATA_SLOT))
+
+    def _checked_address(self, lane: Operand, size: Operand) -> Operand:
+        f, refuse, accept = self.f, self.f.name("refuse"), self.f.name("accept")
+        high = self._of_lane(1, lane)
+        address = f.binary(
+            "or", f.binary("shl", f.resize(high, "i64"), 32), f.resize(self._of_lane(0, lane), "i64")
+        )
+        base, limit, read_only = self._region(high, refuse)
+        offset = f.binary("and", address, (1 << SLOT_BITS) - 1)
+        f.jump_if(f.binary("icmp ugt", f.binary("add", offset, size), limit), refuse)
+        if self.kind != "load":
+            f.jump_if(f.binary("icmp ult", offset, read_only), refuse)
+        if self.combine:
+            f.jump_if(f.binary("icmp ne", f.binary("and", offset, self.size - 1), 0), refuse)
+        f.jump(accept)
+        f.label(refuse)
+        for field, value in ((Field.LANE, lane), (Field.ADDRESS, address), (Field.SIZE, size)):
+            f.put(field, value)
+        f.jump("fault")
+        f.label(accept)
+        if self.space is Space.SCRATCH:
+            base = f.offset(base, f.binary("mul", lane, f.get(Field.SCRATCH_STRIDE)))
+        return f.offset(base, offset)
+
+    def _move_lane(self, address: Operand, lane: Operand, size: Operand) -> None:
+        f = self.f
+        for word in range(self.words):
+            with f.when(f.binary("icmp ugt", size, 4 * word)):
+                memory, register = (
+                    f.offset(address, 4 * word),
+                    f.offset(self.slot(DATA_SLOT + word), lane, "i32"),
+                )
+                if self.kind == "load":
+                    f.store(f.resize(f.load(memory, self.element), "i32"), register)
+                else:
+                    f.store(f.resize(f.load(register, "i32"), self.element), memory)
+
+    def _atomic(self, combine: Routine, address: Operand, lane: Operand) -> Operand:
+        """Returns the old value. Only global memory is shared between threads."""
+        f, retry = self.f, self.f.name("retry")
+        data = [self._of_lane(DATA_SLOT + n, lane, self.element) for n in range(len(combine.parameters) - 1)]
+        f.jump(retry)
+        f.label(retry)
+        old, emitter = f.load(address, self.element), Emitter(f, self.wave_size)
+        emitter.bind(combine.parameters, [old, *data])
+        new = emitter.operand(combine.results[0])
+        if self.space is Space.GLOBAL:
+            exchange = f.emit("", 0, f"cmpxchg {address}, {old}, {new} seq_cst seq_cst, align {self.size}")
+            f.jump_unless(f.emit("i1", 0, f"extractvalue {{{old.type}, i1}} {exchange.name}, 1"), retry)
+        else:
+            f.store(new, address)
+        return old

@@ -1,0 +1,116 @@
+"""Hands ranges of workgroups to frames, and frames to threads.
+
+The calling thread only waits, so Ctrl-C reaches it at once, and never interrupts a call from compiled code.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from stofu.sim.batch import Batch
+from stofu.sim.batched.engine import workgroups_per_batch
+from stofu.sim.dispatch import Dispatch
+from stofu.sim.faults import Fault
+from stofu.sim.ir.block import Status
+from stofu.sim.ir.types import Array
+from stofu.sim.jit.frame import Frame, Shared
+from stofu.sim.jit.layout import Field
+
+_SMALL_GRID = 64  # workgroups that take turns, so that they can wait for one another
+_LONGEST_RANGE = 1024
+_CHUNK = 1 << 16
+_PROGRESS_SECONDS = 0.1
+
+
+class Engine:
+    def __init__(self, dispatch: Dispatch, max_steps: int, threads: int):
+        self.dispatch = dispatch
+        self.done = 0
+        """Workgroups."""
+        self._shared = Shared(dispatch, max_steps)
+        self._threads = min(threads, dispatch.count)
+        self._is_small = dispatch.count <= min(_SMALL_GRID, workgroups_per_batch(dispatch))
+        self._lock = threading.Lock()
+        self._frames: list[Frame] = []
+        self._paused: deque[Frame] = deque()
+        self._idle: list[Frame] = []
+        self._fault: Fault | None = None
+        self._error: BaseException | None = None
+
+    def adopt(self, batch: Batch) -> None:
+        """Takes over a batch that the NumPy engine has paused."""
+        unfinished = (batch.status != Status.ENDED).reshape(len(batch.workgroups), -1).any(1).nonzero()[0]
+        for index in unfinished.tolist():
+            self._paused.append(self._new_frame())
+            self._paused[-1].adopt(batch, index)
+
+    def run(self, start: int, progress: Callable[[int, int], None] | None) -> int:
+        """Runs what was adopted, and all but the first `start` workgroups. Returns the instructions run."""
+        self.done, ranges = start - len(self._paused), self._ranges(start)
+        workers = [
+            threading.Thread(target=self._work, args=(ranges,), daemon=True) for _ in range(self._threads)
+        ]
+        try:
+            for worker in workers:
+                worker.start()
+            for worker in workers:
+                while worker.is_alive():
+                    worker.join(_PROGRESS_SECONDS)
+                    if progress:
+                        progress(self.done, self.dispatch.count)
+        except BaseException as error:
+            self._error = error
+            for worker in filter(threading.Thread.is_alive, workers):
+                worker.join()
+        if self._error:
+            raise self._error
+        if self._fault:
+            raise self._fault.trap(self.dispatch)
+        return sum(frame.context.item(Field.INSTRUCTIONS) for frame in self._frames)
+
+    def _ranges(self, start: int) -> Iterator[tuple[Array, Array]]:
+        length = (
+            1 if self._is_small else max(1, min(self.dispatch.count // (8 * self._threads), _LONGEST_RANGE))
+        )
+        for workgroups in self.dispatch.chunks(_CHUNK, start):
+            identities = self.dispatch.identities(workgroups).T.copy()
+            for first in range(0, len(workgroups), length):
+                yield workgroups[first : first + length], identities[first : first + length]
+
+    def _new_frame(self) -> Frame:
+        self._frames.append(Frame(self._shared))
+        return self._frames[-1]
+
+    def _work(self, ranges: Iterator[tuple[Array, Array]]) -> None:
+        try:
+            while frame := self._take(ranges):
+                finished = frame.run()
+                with self._lock:
+                    self._give_back(frame, finished)
+        except BaseException as error:
+            self._error = error
+
+    def _take(self, ranges: Iterator[tuple[Array, Array]]) -> Frame | None:
+        with self._lock:
+            if self._error:
+                return None
+            if not self._fault and (self._is_small or not self._paused) and (work := next(ranges, None)):
+                frame = self._idle.pop() if self._idle else self._new_frame()
+                frame.assign(*work)
+                return frame
+            while self._paused:
+                frame = self._paused.popleft()
+                if not self._fault or frame.workgroup < self._fault.workgroup:
+                    return frame
+            return None
+
+    def _give_back(self, frame: Frame, finished: bool) -> None:
+        if not finished:
+            self._paused.append(frame)
+        elif frame.fault is None:
+            self.done += len(frame.workgroups)
+            self._idle.append(frame)
+        elif self._fault is None or frame.fault.workgroup < self._fault.workgroup:
+            self._fault = frame.fault

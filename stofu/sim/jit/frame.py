@@ -1,0 +1,144 @@
+"""The memory of one running workgroup, which the compiled scheduler reuses for a range of them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from stofu.sim.batch import Batch, padded
+from stofu.sim.dispatch import Dispatch
+from stofu.sim.faults import Fault, Faults
+from stofu.sim.ir.block import Check, Status
+from stofu.sim.ir.types import Array
+from stofu.sim.jit.helpers import failures
+from stofu.sim.jit.layout import PLACE, REGION_FIELDS, STATUS, STEPS, Field, Outcome, register_offset
+from stofu.sim.jit.library import Library
+from stofu.sim.jit.scheduler import IDENTITY_BYTES, scheduler
+from stofu.sim.memory import SLOTS
+from stofu.sim.registers import ORIGIN, SCALARS, V0
+
+_CACHE_LINE = 64
+
+
+def _address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+class Shared:
+    """What every frame of a dispatch reads. Compiled code points into these arrays."""
+
+    def __init__(self, dispatch: Dispatch, max_steps: int):
+        self.dispatch = dispatch
+        self.max_steps = max_steps
+        self.library = Library.of(dispatch.program, dispatch.wave_size)
+        self.schedule = scheduler(dispatch.wave_size)
+        self.wave_bytes = register_offset(V0 + dispatch.program.vgprs, dispatch.wave_size)
+
+        self._mapped = dict(dispatch.memory.regions)
+        self._regions = np.zeros((SLOTS, REGION_FIELDS), np.uint64)
+        for slot, region in self._mapped.items():
+            self._regions[slot, :3] = region.host_address, region.data.size, region.read_only
+        templates = dispatch.templates
+        self._scalars = templates.scalars.copy()
+        self._scalars[..., STATUS] = np.where(templates.present, Status.READY, Status.ENDED)
+        self._scalars.view(np.uint64)[..., PLACE // 2] = dispatch.entry
+
+        fields = {
+            Field.REGIONS: _address(self._regions),
+            Field.PIECES: _address(self.library.table),
+            Field.PIECE_MASK: len(self.library.table) - 1,
+            Field.MAX_STEPS: max_steps,
+            Field.WAVE_COUNT: dispatch.waves_per_workgroup,
+            Field.FIRST_STOPPED: dispatch.waves_per_workgroup,
+            Field.WAVE_BYTES: self.wave_bytes,
+            Field.SCALAR_TEMPLATES: _address(self._scalars),
+            Field.V0_TEMPLATES: _address(templates.v0),
+            Field.LDS_SIZE: dispatch.lds_size,
+            Field.SCRATCH_SIZE: dispatch.scratch_size,
+            Field.SCRATCH_STRIDE: padded(dispatch.scratch_size),
+        }
+        self.context = np.array([fields.get(field, 0) for field in Field], np.uint64)
+
+
+def _aligned_zeros(size: int) -> Array:
+    """On cache lines of its own, so that threads do not contend."""
+    memory = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
+    return memory[-_address(memory) % _CACHE_LINE :][:size]
+
+
+class Frame:
+    def __init__(self, shared: Shared):
+        self.shared = shared
+        dispatch, count = shared.dispatch, shared.dispatch.waves_per_workgroup
+        self.waves = _aligned_zeros(count * shared.wave_bytes).view(np.uint32).reshape(count, -1)
+        self.lds = _aligned_zeros(padded(dispatch.lds_size))
+        self.scratch = _aligned_zeros(count * dispatch.wave_size * padded(dispatch.scratch_size))
+        self.context = _aligned_zeros(shared.context.nbytes).view(np.uint64)
+        self.context[:] = shared.context
+        for field, array in (
+            (Field.WAVES, self.waves),
+            (Field.LDS, self.lds),
+            (Field.ALL_SCRATCH, self.scratch),
+        ):
+            self.context[field] = _address(array)
+        self._context_address = _address(self.context)
+        self.workgroups: Array = np.zeros(0, int)
+        self._identities: Array = self.workgroups
+        self.fault: Fault | None = None
+
+    def assign(self, workgroups: Array, identities: Array) -> None:
+        """`identities` has a C-contiguous row for each workgroup."""
+        self.workgroups, self._identities = workgroups, identities
+        start = _address(identities)
+        self.context[Field.NEXT], self.context[Field.END] = start, start + identities.nbytes
+
+    def adopt(self, batch: Batch, index: int) -> None:
+        """Takes over a workgroup that the NumPy engine has begun."""
+        rows = slice(index * len(self.waves), (index + 1) * len(self.waves))
+        self.waves[:, :SCALARS] = batch.scalars[:, rows].T
+        self.waves[:, SCALARS:] = batch.vgprs[:, rows].swapaxes(0, 1).reshape(len(self.waves), -1)
+        self.waves[:, STATUS] = batch.status[rows]
+        self.waves.view(np.uint64)[:, PLACE // 2] = batch.places[rows]
+        self.waves.view(np.uint64)[:, STEPS // 2] = batch.steps[rows]
+        self.lds[:], self.scratch[:] = batch.lds[index], batch.scratch[rows].ravel()
+        self.context[Field.BARRIER] = batch.barriers[index].view(np.uint32)[0]
+        self.context[Field.RUNNING] = 1
+        self.workgroups = batch.workgroups[index : index + 1]
+
+    @property
+    def workgroup(self) -> int:
+        """The one that is running, or else the next."""
+        waiting = (self.context.item(Field.END) - self.context.item(Field.NEXT)) // IDENTITY_BYTES
+        return int(self.workgroups[-waiting - self.context.item(Field.RUNNING)])
+
+    def run(self) -> bool:
+        """Runs for a while. True once every workgroup has ended, or there is a `fault`."""
+        while True:
+            outcome = self.shared.schedule(self._context_address)
+            if failures.error:
+                raise failures.error
+            if outcome in (Outcome.PAUSED, Outcome.DONE):
+                return outcome == Outcome.DONE
+            wave = self.context.item(Field.WAVE)
+            if outcome == Outcome.MISSING:
+                self.shared.library.provide(self.waves.view(np.uint64).item(wave, PLACE // 2))
+                return False
+            if outcome == Outcome.STUCK:
+                wave = int((self.waves[:, STATUS] == Status.WAITING).argmax())
+                self.fault = self.fault or self._faults(wave).deadlock(self.waves.item(wave, ORIGIN))
+                return True
+            self.fault = self._fault(Outcome(outcome), wave).over(self.fault)
+            self.context[Field.FIRST_STOPPED] = wave
+
+    def _faults(self, wave: int) -> Faults:
+        return Faults(self.shared.dispatch, self.workgroup, wave)
+
+    def _fault(self, outcome: Outcome, wave: int) -> Fault:
+        faults, origin = self._faults(wave), self.waves.item(wave, ORIGIN)
+        if outcome is Outcome.STEP_LIMIT:
+            return faults.step_limit(self.shared.max_steps, origin)
+        site = self.shared.library.sites[self.context.item(Field.SITE)]
+        if isinstance(site, Check):
+            return faults.check(site, origin)
+        return faults.access(
+            site, *(self.context.item(field) for field in (Field.LANE, Field.ADDRESS, Field.SIZE))
+        )

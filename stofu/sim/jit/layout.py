@@ -1,0 +1,72 @@
+"""The memory that Python and compiled code share."""
+
+from enum import IntEnum, auto
+
+from stofu.sim.registers import ORIGIN, SCALARS, V0
+
+# A wave is its scalar registers and then its VGPRs. These use scalar numbers that no instruction can name.
+STATUS = ORIGIN + 1
+PLACE = STATUS + 1
+STEPS = PLACE + 2
+
+
+def register_offset(number: int, wave_size: int) -> int:
+    """In bytes, from the start of the wave."""
+    return 4 * number if number < V0 else 4 * SCALARS + 4 * wave_size * (number - V0)
+
+
+REGION_FIELDS = 4
+"""A region's row in the table of slots: host address, size, read-only bytes and padding."""
+
+
+class Field(IntEnum):
+    """The 64-bit words of a frame's context."""
+
+    # Fixed for the dispatch.
+    REGIONS = 0
+    PIECES = auto()
+    PIECE_MASK = auto()
+    MAX_STEPS = auto()
+    WAVE_COUNT = auto()
+    WAVE_BYTES = auto()
+    SCALAR_TEMPLATES = auto()
+    V0_TEMPLATES = auto()
+    LDS_SIZE = auto()
+    SCRATCH_SIZE = auto()
+    SCRATCH_STRIDE = auto()
+    # The frame's own memory.
+    WAVES = auto()
+    LDS = auto()
+    ALL_SCRATCH = auto()
+    BARRIER = auto()
+    # Progress.
+    NEXT = auto()
+    """The address of the next workgroup's row of `Dispatch.identities`."""
+    END = auto()
+    RUNNING = auto()
+    """Whether the frame holds a workgroup that has not ended."""
+    WAVE = auto()
+    FIRST_STOPPED = auto()
+    SCRATCH = auto()
+    """The running wave's."""
+    INSTRUCTIONS = auto()
+    # After a fault.
+    SITE = auto()
+    LANE = auto()
+    ADDRESS = auto()
+    SIZE = auto()
+
+
+class Outcome(IntEnum):
+    """Why a piece, or the scheduler, returned."""
+
+    LEFT = 0
+    """The wave has left the piece."""
+    PAUSED = auto()
+    MISSING = auto()
+    """No compiled piece holds the wave's place."""
+    FAULT = auto()
+    STEP_LIMIT = auto()
+    STUCK = auto()
+    """No wave can run, and some have not ended."""
+    DONE = auto()

@@ -1,0 +1,156 @@
+"""The compiled loop that runs a frame: `i32(ptr context)`, which returns an Outcome.
+
+It starts each workgroup of a range in turn, and runs its waves one at a time. A wave runs until it ends, waits
+at a barrier or uses up its turn. All state is in the frame, so a later call carries on where one returned.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+
+from stofu.sim.dispatch import WORKGROUP_X, WORKGROUP_YZ
+from stofu.sim.ir.block import Status
+from stofu.sim.jit.function import CONTEXT, Function, Operand, number
+from stofu.sim.jit.host import shared_address
+from stofu.sim.jit.layout import PLACE, STATUS, STEPS, Field, Outcome, register_offset
+from stofu.sim.registers import SCALARS, SIGNALS, V0, WAITS
+
+IDENTITY_BYTES = 16
+_TURN = 1 << 14  # instructions that a wave runs before the next has a turn
+_SLICE = 1 << 20  # instructions between returns to Python, which can then stop, or run another frame
+
+
+@cache
+def scheduler(wave_size: int) -> Callable[[int], int]:
+    text = _Scheduler(wave_size).f.text()
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(shared_address(text))
+
+
+class _Scheduler:
+    def __init__(self, wave_size: int):
+        self.wave_size = wave_size
+        f = self.f = Function("i32", str(CONTEXT))
+        self.pause_at = f.binary("add", f.get(Field.INSTRUCTIONS), _SLICE)
+        f.jump_if(f.binary("icmp ne", f.get(Field.RUNNING), 0), "pick_wave")
+        f.jump("next_workgroup")
+        self._next_workgroup()
+        self._pick_wave()
+        self._end_round()
+
+    def _return_if(self, condition: Operand, outcome: Outcome) -> None:
+        with self.f.when(condition):
+            self.f.line(f"ret i32 {outcome:d}")
+
+    def _wave(self, index: Operand) -> Operand:
+        return self.f.offset(
+            self.f.get(Field.WAVES, "ptr"), self.f.binary("mul", index, self.f.get(Field.WAVE_BYTES))
+        )
+
+    def _register(self, wave: Operand, register: int) -> Operand:
+        return self.f.offset(wave, register_offset(register, self.wave_size))
+
+    def _is(self, wave: Operand, status: Status) -> Operand:
+        return self.f.binary("icmp eq", self.f.load(self._register(wave, STATUS), "i32"), int(status))
+
+    def _scratch_bytes(self, waves: Operand) -> Operand:
+        return self.f.binary(
+            "mul", self.f.binary("mul", waves, self.wave_size), self.f.get(Field.SCRATCH_STRIDE)
+        )
+
+    def _clear(self, address: Operand, size: Operand) -> None:
+        with self.f.when(self.f.binary("icmp ne", size, 0)):
+            self.f.call("llvm.memset", None, address, number(0, "i8"), size, number(0, "i1"))
+
+    def _next_workgroup(self) -> None:
+        f = self.f
+        f.label("next_workgroup")
+        identity, count = f.get(Field.NEXT, "ptr"), f.get(Field.WAVE_COUNT)
+        self._return_if(f.binary("icmp eq", identity, f.get(Field.END, "ptr")), Outcome.DONE)
+        f.put(Field.NEXT, f.offset(identity, IDENTITY_BYTES))
+        x, yz, shape, first_id = (f.load(f.offset(identity, 4 * word), "i32") for word in range(4))
+        with f.repeat(count) as index:
+            wave, template = (
+                self._wave(index),
+                f.binary("add", f.binary("mul", f.resize(shape, "i64"), count), index),
+            )
+            scalars = f.offset(f.get(Field.SCALAR_TEMPLATES, "ptr"), template, f"[{SCALARS} x i32]")
+            f.store(f.load(scalars, "i32", SCALARS), wave)
+            f.store(x, self._register(wave, WORKGROUP_X))
+            f.store(yz, self._register(wave, WORKGROUP_YZ))
+            ids = f.offset(f.get(Field.V0_TEMPLATES, "ptr"), template, f"[{self.wave_size} x i32]")
+            f.store(f.binary("add", f.load(ids, "i32", self.wave_size), first_id), self._register(wave, V0))
+            rest = f.binary("sub", f.get(Field.WAVE_BYTES), register_offset(V0 + 1, self.wave_size))
+            self._clear(self._register(wave, V0 + 1), rest)
+        self._clear(f.get(Field.LDS, "ptr"), f.get(Field.LDS_SIZE))
+        self._clear(f.get(Field.ALL_SCRATCH, "ptr"), self._scratch_bytes(count))
+        f.put(Field.BARRIER, 0)
+        f.put(Field.RUNNING, 1)
+        f.put(Field.WAVE, 0)
+        f.jump("pick_wave")
+
+    def _pick_wave(self) -> None:
+        f = self.f
+        f.label("pick_wave")
+        index = f.get(Field.WAVE)
+        f.jump_if(f.binary("icmp uge", index, f.get(Field.FIRST_STOPPED)), "end_round")
+        self._return_if(f.binary("icmp ugt", f.get(Field.INSTRUCTIONS), self.pause_at), Outcome.PAUSED)
+        wave = self._wave(index)
+        f.put(Field.SCRATCH, f.offset(f.get(Field.ALL_SCRATCH, "ptr"), self._scratch_bytes(index)))
+        steps, limit = f.load(self._register(wave, STEPS), "i64"), f.get(Field.MAX_STEPS)
+        self._run_wave(wave, f.call("llvm.umin", steps, f.binary("add", steps, _TURN), limit))
+        f.label("next_wave")
+        f.put(Field.WAVE, f.binary("add", index, 1))
+        f.jump("pick_wave")
+
+    def _run_wave(self, wave: Operand, deadline: Operand) -> None:
+        f = self.f
+        f.jump("run_piece")
+        f.label("run_piece")
+        f.jump_unless(self._is(wave, Status.READY), "next_wave")
+        word = f.binary("lshr", f.load(self._register(wave, PLACE), "i64"), 34)
+        entry = f.offset(f.get(Field.PIECES, "ptr"), f.binary("and", word, f.get(Field.PIECE_MASK)), "ptr")
+        piece = f.emit("ptr", 0, f"load atomic ptr, {entry} acquire, align 8")
+        self._return_if(f.binary("icmp eq", piece, Operand("ptr", 0, "null")), Outcome.MISSING)
+        before = f.load(self._register(wave, STEPS), "i64")
+        outcome = f.emit("i32", 0, f"call i32 {piece.name}({wave}, {CONTEXT}, {deadline})")
+        after = f.load(self._register(wave, STEPS), "i64")
+        f.put(Field.INSTRUCTIONS, f.binary("add", f.get(Field.INSTRUCTIONS), f.binary("sub", after, before)))
+        f.jump_if(f.binary("icmp eq", outcome, int(Outcome.LEFT)), "run_piece")
+        with f.when(f.binary("icmp ne", outcome, int(Outcome.PAUSED))):
+            f.line(f"ret {outcome}")
+        self._return_if(f.binary("icmp ugt", after, f.get(Field.MAX_STEPS)), Outcome.STEP_LIMIT)
+        f.jump("next_wave")
+
+    def _end_round(self) -> None:
+        """Releases the waves whose barrier is complete."""
+        f = self.f
+        f.label("end_round")
+        f.put(Field.WAVE, 0)
+        count, running = f.get(Field.WAVE_COUNT), f.get(Field.FIRST_STOPPED)
+        whole = f.binary("icmp eq", running, count)
+        completed, unfinished, ready = f.allocate("i32"), f.allocate("i1"), f.allocate("i1")
+        f.store(f.cast("sext", whole, "i32"), completed)
+        f.store(f.binary("xor", whole, 1), unfinished)
+        f.store(number(0, "i1"), ready)
+        with (
+            f.repeat(running) as index,
+            f.when(f.binary("xor", self._is(self._wave(index), Status.ENDED), 1)),
+        ):
+            signals = f.load(self._register(self._wave(index), SIGNALS), "i32")
+            f.store(f.call("llvm.umin", signals, signals, f.load(completed, "i32")), completed)
+            f.store(number(1, "i1"), unfinished)
+        with f.when(f.binary("xor", f.load(unfinished, "i1"), 1)):
+            f.put(Field.RUNNING, 0)
+            f.jump("next_workgroup")
+        with f.repeat(running) as index:
+            wave = self._wave(index)
+            passed = f.binary(
+                "icmp ule", f.load(self._register(wave, WAITS), "i32"), f.load(completed, "i32")
+            )
+            with f.when(f.binary("and", passed, self._is(wave, Status.WAITING))):
+                f.store(number(int(Status.READY), "i32"), self._register(wave, STATUS))
+            f.store(f.binary("or", f.load(ready, "i1"), self._is(wave, Status.READY)), ready)
+        f.jump_if(f.load(ready, "i1"), "pick_wave")
+        f.line(f"ret i32 {Outcome.STUCK:d}")

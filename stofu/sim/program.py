@@ -1,0 +1,163 @@
+"""A module laid out in memory, with its blocks traced as they are needed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+from operator import is_
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from stofu.backend.layout import Image, Placed, lay_out
+from stofu.dialects.locations import location_of
+from stofu.dialects.target import target_of
+from stofu.errors import Location, StofuError
+from stofu.isa.target import Target
+from stofu.sim.ir.block import Block, offset_of
+from stofu.sim.ir.types import U32
+from stofu.sim.ir.value import constant
+from stofu.sim.liveness import Liveness
+from stofu.sim.memory import CODE_BASE, Region
+from stofu.sim.registers import ORIGIN, V0, VGPRS, number_of
+from stofu.sim.translate.control import label_address
+from stofu.sim.translate.trace import nowhere, trace
+
+MAX_IMAGE_BYTES = 1 << 30
+_BLOCK_LENGTH = 128
+
+
+class Program:
+    """Shared by every launch of an unchanged module: see `program_of`."""
+
+    def __init__(self, module: ModuleOp):
+        self.target: Target = target_of(module)
+        self.target.require("Simulate")
+        self.image: Image = lay_out(module, CODE_BASE)
+        placed = self.image.instructions.values()
+        self.vgprs = max((_vgprs_reached(each) for each in placed), default=1)
+        self.cache: dict[Any, Any] = {}
+        """For what the engines and the dispatcher derive from the program."""
+        self.lock = threading.RLock()
+        """Held while tracing or compiling."""
+        self._block_starts = {self.landing(label_address(each)) for each in placed if _has_label(each)}
+        self._blocks: dict[tuple[int, int, bool, bool], Block] = {}
+        self._liveness: dict[int, Liveness] = {}
+
+    def landing(self, address: int) -> int:
+        return self.image.landing.get(address, address)
+
+    def load(self) -> Region:
+        """A fresh copy of the sections, for `Memory.map_code`."""
+        sections = self.image.sections
+        end = max((each.address + len(each.data) for each in sections), default=CODE_BASE) - CODE_BASE
+        if end > MAX_IMAGE_BYTES:
+            raise StofuError(f"the module's sections take more than {MAX_IMAGE_BYTES >> 30} GiB")
+        data = np.zeros(-(-end // 64) * 64, np.uint8)
+        for section in sections:
+            data[section.address - CODE_BASE :][: len(section.data)] = np.frombuffer(section.data, np.uint8)
+        writable = [each.address - CODE_BASE for each in sections if each.writable]
+        return Region("the module's code and data", CODE_BASE, data, min(writable, default=data.size))
+
+    def location_at(self, offset: int) -> Location | None:
+        placed = self.image.instructions.get(CODE_BASE + offset)
+        return location_of(placed.op) if placed else None
+
+    def block(self, place: int, wave_size: int, all_active: bool = False, single: bool = False) -> Block:
+        """`all_active` assumes that EXEC starts full, and `single` stops after one instruction."""
+        key = place, wave_size, all_active, single
+        if key not in self._blocks:
+            with self.lock:
+                self._blocks[key] = self._trace(*key)
+        return self._blocks[key]
+
+    def live_after(self, block: Block, wave_size: int) -> int:
+        """A bit for each register whose value may still matter."""
+        with self.lock:
+            if wave_size not in self._liveness:
+                self._liveness[wave_size] = Liveness(lambda place: self.block(place, wave_size))
+            return self._liveness[wave_size].after(block)
+
+    def _instruction_at(self, place: int) -> Placed | None:
+        return self.image.instructions.get(self.landing(CODE_BASE + offset_of(place)))
+
+    def _trace(self, place: int, wave_size: int, all_active: bool, single: bool) -> Block:
+        first = self._instruction_at(place)
+        if first is None:
+            return nowhere(place)
+        block = trace(
+            self.target, place, self._run(first, 1 if single else _BLOCK_LENGTH), wave_size, all_active
+        )
+        if not all(map(self._instruction_at, block.successors or ())):
+            block.writes[ORIGIN] = constant(block.instructions[-1].address - CODE_BASE, U32)
+        return block
+
+    def _run(self, placed: Placed, limit: int) -> Iterator[Placed]:
+        """The instructions that may share a block with this first one."""
+        for _ in range(limit):
+            yield placed
+            following = self.image.instructions.get(placed.next_address)
+            if following is None or following.address in self._block_starts:
+                return
+            if _is_indexed(placed) or _is_indexed(following):
+                return
+            placed = following
+
+
+def _is_indexed(placed: Placed) -> bool:
+    return "IndirectRegister" in placed.resolved.flags
+
+
+def _has_label(placed: Placed) -> bool:
+    return any(slot.kind == "label" for slot in placed.resolved.form.slots)
+
+
+def _vgprs_reached(placed: Placed) -> int:
+    if _is_indexed(placed):
+        return VGPRS
+    registers = placed.op.instruction.registers()
+    return max([1, *(number_of(each) + each.count - V0 for each in registers if each.bank == "v")])
+
+
+class _Snapshot:
+    """Everything that a module is made of, compared by identity. Attributes are immutable, so this is exact."""
+
+    def __init__(self, module: ModuleOp):
+        self.module = module
+        self.parts: list[object] = []
+        self._add(module)
+
+    def _add(self, op: Operation) -> None:
+        self.parts += (
+            op,
+            op.parent,
+            op.location,
+            *op.properties.values(),
+            *op.attributes,
+            *op.attributes.values(),
+        )
+        for region in op.regions:
+            for block in region.blocks:
+                for inner in block.ops:
+                    self._add(inner)
+
+    def __hash__(self) -> int:
+        return id(self.module)
+
+    def __eq__(self, other: object) -> bool:
+        parts = other.parts if isinstance(other, _Snapshot) else ()
+        return len(parts) == len(self.parts) and all(map(is_, parts, self.parts))
+
+
+@lru_cache(maxsize=16)
+def _program(snapshot: _Snapshot) -> Program:
+    snapshot.module.verify()
+    return Program(snapshot.module)
+
+
+def program_of(module: ModuleOp) -> Program:
+    """The program for the module as it is now. Any change to the module gives a new one."""
+    return _program(_Snapshot(module))

@@ -1,0 +1,1 @@
+"""Traces instructions into blocks: operands, modifiers, EXEC, addressing and control flow."""

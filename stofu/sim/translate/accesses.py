@@ -1,0 +1,191 @@
+"""Loads, stores and atomics, in every space."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, reduce
+from operator import or_
+from typing import Literal
+
+from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.spec import Spec
+from stofu.sim.ir.block import Access, Routine, Space
+from stofu.sim.ir.types import I32, U8, U16, U32, type_of
+from stofu.sim.ir.value import Value, constant, join, select
+from stofu.sim.primitives import LANE, minimum, popcount, shuffle
+from stofu.sim.registers import EXEC, M0
+from stofu.sim.registry import Meaning, meanings
+from stofu.sim.translate.addresses import Target, access_size, targets
+from stofu.sim.translate.operands import read_words, register_number, write_half, write_words
+from stofu.sim.translate.wave import Handler, Unsupported, Wave, words_of
+
+
+def _transfer(
+    wave: Wave,
+    places: Sequence[Target],
+    kind: Literal["load", "store", "atomic"],
+    size: int,
+    data: Sequence[Value] = (),
+    combine: Routine | None = None,
+) -> list[Value]:
+    """Makes the access in each space. A lane takes part in at most one, and gets 0 from the others."""
+    scalar = "SMem" in wave.placed.resolved.flags
+    results = []
+    for space, address, mask, room in places:
+        ragged = room is not None and size > 4 and kind != "atomic"  # each dword is in or out of range
+        if room is not None:
+            mask = select(mask, minimum(room >> 2, size // 4), 0) if ragged else mask & (room >= size)
+        access = Access(kind, space, size, wave.placed, scalar, ragged, combine)
+        results.append(wave.access(access, address, mask, data))
+    return [reduce(or_, parts) for parts in zip(*results, strict=True)]
+
+
+def _offsets(resolved: Resolved) -> list[int]:
+    """Two for the DS instructions with two addresses."""
+    modifier, mnemonic = resolved.modifiers.get, resolved.spec.mnemonic
+    if mnemonic not in _OFFSET_SCALES:
+        return [modifier("offset", 0)]
+    return [
+        modifier(name, 0) * _OFFSET_SCALES[mnemonic] * access_size(resolved)
+        for name in ("offset0", "offset1")
+    ]
+
+
+_OFFSET_SCALES = {
+    f"ds_{name.format(stride)}_b{bits}": scale
+    for name in ("load_2addr{}", "store_2addr{}", "storexchg_2addr{}_rtn")
+    for stride, scale in (("", 1), ("_stride64", 64))
+    for bits in (32, 64)
+}
+
+
+def _data(wave: Wave, resolved: Resolved) -> list[Value]:
+    arguments = filter(None, map(resolved.field, ("vdata", "data0", "data1")))
+    return [word for argument in arguments for word in read_words(wave, argument)]
+
+
+def is_plain(spec: Spec) -> bool:
+    """Whether the instruction moves bytes as they are, and not through a buffer's format."""
+    return spec.access not in ("", "format")
+
+
+def load(wave: Wave, resolved: Resolved) -> None:
+    if "tfe" in resolved.modifiers:
+        raise Unsupported("with tfe")
+    size, destination = access_size(resolved), resolved.destinations[0]
+    places = [targets(wave, resolved, offset) for offset in _offsets(resolved)]
+    words = [word for each in places for word in _transfer(wave, each, "load", size)]
+    if size < 4 and resolved.spec.access[0] == "i":
+        words = [words[0].to(type_of("i", 8 * size)).to(I32).bits]
+    if resolved.flags & {"D16Lo", "D16Hi"}:
+        write_half(wave, destination, words[0].low, "D16Hi" in resolved.flags, wave.active)
+    else:
+        write_words(wave, destination, words, wave.active)
+
+
+def store(wave: Wave, resolved: Resolved) -> None:
+    size, words = access_size(resolved), _data(wave, resolved)
+    if "D16Hi" in resolved.flags:
+        words = [words[0] >> 16]
+    count = -(-size // 4)
+    for index, offset in enumerate(_offsets(resolved)):
+        _transfer(wave, targets(wave, resolved, offset), "store", size, words[index * count :][:count])
+
+
+@cache
+def _combining(meaning: Meaning, access: str, bits: int, count: int) -> Routine:
+    type = type_of(access[0] if access[0] in "if" else "u", bits)
+    parameters = tuple(Value("parameter", type.unsigned, (), True, index) for index in range(1 + count))
+    return Routine(parameters, (meaning.function(*(each.view(type) for each in parameters)).bits,))
+
+
+def atomic(wave: Wave, resolved: Resolved) -> None:
+    meaning = meanings().get(resolved.spec.mnemonic)
+    if meaning is None:
+        raise Unsupported
+    size, data, offsets = access_size(resolved), _data(wave, resolved), _offsets(resolved)
+    if size == 8:
+        data = list(map(join, data[::2], data[1::2]))
+    count = len(data) // len(offsets)
+    combine = _combining(meaning, resolved.spec.access, 8 * size, count)
+    places = [targets(wave, resolved, offset) for offset in offsets]
+    old = [
+        _transfer(wave, each, "atomic", size, data[n * count :][:count], combine)[0]
+        for n, each in enumerate(places)
+    ]
+    for destination in resolved.destinations:
+        write_words(wave, destination, words_of(old), wave.active)
+
+
+def _block_words(wave: Wave, resolved: Resolved) -> list[tuple[Value, list[Target]]]:
+    """For each of 32 registers, the lanes that move it, which M0 decides, and where to."""
+    words = []
+    for index in range(32):
+        lanes = wave.active & ((wave.read(M0) >> index & 1) != 0)
+        places = targets(wave, resolved, resolved.modifiers.get("offset", 0) + 4 * index)
+        words.append((lanes, [place._replace(lanes=lanes) for place in places]))
+    return words
+
+
+def _first_register(argument: Argument) -> int:
+    return register_number(argument) or 0
+
+
+def _load_block(wave: Wave, resolved: Resolved) -> None:
+    for number, (lanes, places) in enumerate(
+        _block_words(wave, resolved), _first_register(resolved.destinations[0])
+    ):
+        wave.write_lanes(number, _transfer(wave, places, "load", 4)[0], lanes)
+
+
+def _store_block(wave: Wave, resolved: Resolved) -> None:
+    for word, (_, places) in zip(_data(wave, resolved), _block_words(wave, resolved), strict=True):
+        _transfer(wave, places, "store", 4, [word])
+
+
+def _load_transposed(wave: Wave, resolved: Resolved) -> None:
+    """Each lane loads a row of eight elements, and gets a column of the 8 by 8 tile that its 8 lanes hold."""
+    if wave.size != 32:
+        raise Unsupported("in wave64")
+    mask = wave.read(EXEC)
+    wave.trap_if(
+        (mask != 0) & (mask != U32.ones), "unsupported", "a transposing load needs every lane active"
+    )
+    size = access_size(resolved)
+    words = _transfer(wave, targets(wave, resolved, resolved.modifiers.get("offset", 0)), "load", size)
+    element = U16 if size == 16 else U8
+    position = (LANE & 7) * element.bits
+    column = []
+    for row in range(8):
+        word = constant(0, U32)
+        for index, candidate in enumerate(words):
+            word = select(position >> 5 == index, shuffle(candidate, LANE & ~7 | row), word)
+        column.append((word >> position).to(element))
+    while column[0].type is not U32:
+        column = list(map(join, column[::2], column[1::2]))
+    write_words(wave, resolved.destinations[0], column, wave.active)
+
+
+_COUNTER, _CHANGE = (Value("parameter", U32, (), True, index) for index in range(2))
+
+
+def _count_lanes(combine: Routine) -> Handler:
+    """`ds_append` and `ds_consume` change a counter once, by the number of active lanes."""
+
+    def count_lanes(wave: Wave, resolved: Resolved) -> None:
+        count = popcount(wave.read_mask(EXEC)).to(U32)
+        address = (wave.read(M0) & 0xFFFF) + resolved.modifiers.get("offset", 0)
+        access = Access("atomic", Space.LDS, 4, wave.placed, scalar=True, combine=combine)
+        old = wave.access(access, [address, constant(0, U32)], count != 0, [count])
+        write_words(wave, resolved.destinations[0], old, wave.active)
+
+    return count_lanes
+
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(("global_load_block", "scratch_load_block"), _load_block),
+    **dict.fromkeys(("global_store_block", "scratch_store_block"), _store_block),
+    **dict.fromkeys(("global_load_tr_b64", "global_load_tr_b128"), _load_transposed),
+    "ds_append": _count_lanes(Routine((_COUNTER, _CHANGE), (_COUNTER + _CHANGE,))),
+    "ds_consume": _count_lanes(Routine((_COUNTER, _CHANGE), (_COUNTER - _CHANGE,))),
+}

@@ -1,0 +1,129 @@
+"""Where each family of memory instructions points."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from stofu.isa.operands import Special
+from stofu.isa.resolved import Resolved
+from stofu.sim.ir.block import Space
+from stofu.sim.ir.types import U32
+from stofu.sim.ir.value import TRUE, Value, constant, select
+from stofu.sim.memory import PRIVATE_APERTURE, SHARED_APERTURE
+from stofu.sim.primitives import LANE, maximum
+from stofu.sim.registers import M0
+from stofu.sim.translate.operands import field, read_bits, read_words
+from stofu.sim.translate.wave import Wave
+
+_ZERO = constant(0, U32)
+
+
+class Address(NamedTuple):
+    """Two words and not one U64, since both engines find a region from the high word alone."""
+
+    low: Value
+    high: Value = _ZERO
+
+    def plus(self, offset: Value | int) -> Address:
+        """A Value is unsigned, and a number is signed."""
+        if isinstance(offset, int) and offset < 0:
+            return Address(self.low + offset, self.high - (self.low < -offset).to(U32))
+        low = self.low + offset
+        return self if low is self.low else Address(low, self.high + (low < offset).to(U32))
+
+
+class Target(NamedTuple):
+    """The lanes of an instruction that reach one space."""
+
+    space: Space
+    address: Address
+    lanes: Value
+    room: Value | None = None
+    """Under a buffer descriptor, the bytes in range from each lane's address onwards."""
+
+
+def _word(wave: Wave, resolved: Resolved, name: str) -> Value:
+    argument = resolved.field(name)
+    return _ZERO if argument is None else read_words(wave, argument)[0]
+
+
+def targets(wave: Wave, resolved: Resolved, offset: int) -> list[Target]:
+    """`offset` is the instruction's own, in bytes."""
+    flags = resolved.flags
+    if "SMem" in flags:
+        return [_scalar(wave, resolved, offset)]
+    if "Buffer" in flags:
+        return [_buffer(wave, resolved, offset)]
+    if "Flat" in flags:
+        return _flat(wave, resolved, offset)
+    if "Global" in flags:
+        return [Target(Space.GLOBAL, _global(wave, resolved).plus(offset), wave.active)]
+    if "Scratch" in flags:
+        address = _word(wave, resolved, "vaddr") + (_word(wave, resolved, "saddr") + offset)
+        return [Target(Space.SCRATCH, Address(address), wave.active)]
+    base = _word(wave, resolved, "addr") if resolved.field("addr") else (wave.read(M0) & 0xFFFF) + 4 * LANE
+    return [Target(Space.LDS, Address(base + offset), wave.active)]
+
+
+def _global(wave: Wave, resolved: Resolved) -> Address:
+    scalar, vector = field(resolved, "saddr"), resolved.field("vaddr")
+    if vector is not None and vector.slot.bits == 64:
+        return Address(*read_words(wave, vector))
+    base = Address(_ZERO) if scalar.operand == Special("off") else Address(*read_words(wave, scalar))
+    return base.plus(4 * LANE if vector is None else read_bits(wave, vector))
+
+
+def _flat(wave: Wave, resolved: Resolved, offset: int) -> list[Target]:
+    address = Address(*read_words(wave, field(resolved, "vaddr")))
+    shared, private = address.high == SHARED_APERTURE >> 32, address.high == PRIVATE_APERTURE >> 32
+    within = Address(address.low + offset)
+    return [
+        Target(Space.GLOBAL, address.plus(offset), wave.active & ~(shared | private)),
+        Target(Space.LDS, within, wave.active & shared),
+        Target(Space.SCRATCH, within, wave.active & private),
+    ]
+
+
+def _less(a: Value, b: Value) -> Value:
+    """`a - b`, or 0."""
+    return maximum(a, b) - b
+
+
+def _scalar(wave: Wave, resolved: Resolved, offset: int) -> Target:
+    """Scalar loads ignore the address bits below their alignment."""
+    low, high, *rest = read_words(wave, field(resolved, "sbase"))
+    aligned = -min(4, access_size(resolved))
+    register = _word(wave, resolved, "soffset")
+    if not rest:
+        address = Address(low, high).plus(register).plus(offset)
+        return Target(Space.GLOBAL, Address(address.low & aligned, address.high), TRUE)
+    position = register + offset & aligned
+    size = maximum(high >> 16 & 0x3FFF, 1) * rest[0]
+    return Target(
+        Space.GLOBAL, Address(low & aligned, high & 0xFFFF).plus(position), TRUE, _less(size, position)
+    )
+
+
+def _buffer(wave: Wave, resolved: Resolved, offset: int) -> Target:
+    low, high, records, format = read_words(wave, field(resolved, "rsrc"))
+    unusual = (high >> 30 | format >> 23 & 1) != 0
+    wave.trap_if(
+        unusual, "unsupported", "buffer descriptors that swizzle or add the lane id are not simulated"
+    )
+    vector = read_words(wave, field(resolved, "vaddr"))
+    index = vector[0] if "idxen" in resolved.modifiers else _ZERO
+    position = (vector[-1] if "offen" in resolved.modifiers else _ZERO) + offset
+    stride, scalar = high >> 16 & 0x3FFF, _word(wave, resolved, "soffset")
+
+    mode = format >> 28 & 3  # OOB_SELECT
+    limit = select(mode == 0, stride, select(mode == 3, _less(records, scalar), U32.highest))
+    exists = (mode == 3) | (select(mode == 2, _ZERO, index) < records)
+    room = _less(select(exists, limit, 0), position)
+    address = Address(low, high & 0xFFFF).plus(scalar).plus(index * stride + position)
+    return Target(Space.GLOBAL, address, wave.active, room)
+
+
+def access_size(resolved: Resolved) -> int:
+    """Bytes a lane, for each address."""
+    access = resolved.spec.access
+    return 4 if access.startswith("pk_") else int(access[1:]) // 8

@@ -1,0 +1,146 @@
+"""Traces a registered meaning: sources in, output modifiers and write-back out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from stofu.isa.resolved import Argument, Resolved
+from stofu.sim.ir.block import Routine
+from stofu.sim.ir.types import BOOL, F16, U32
+from stofu.sim.ir.value import TRUE, Value, join, results_of, select
+from stofu.sim.primitives import ballot, flush_denormal, lane_bit, minimum
+from stofu.sim.registers import EXEC, M0, VCC
+from stofu.sim.registry import Meaning, Results
+from stofu.sim.translate.operands import write_half, write_words
+from stofu.sim.translate.sources import Source, Sources, type_in
+from stofu.sim.translate.wave import Unsupported, Wave, words_of
+
+_OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
+_CLAMP_F16_OVERFLOW = 1 << 23  # in MODE
+
+
+class Operation:
+    """Making one reads the sources, and `commit` writes the results: a VOPD pair reads all before it writes."""
+
+    def __init__(self, wave: Wave, resolved: Resolved, meaning: Meaning):
+        self.wave = wave
+        self.resolved = resolved
+        self.meaning = meaning
+        self.sources = Sources(wave, resolved, meaning.flush)
+        destinations = resolved.destinations
+        if "WMMA" in resolved.flags:
+            self.results = Results(self._call_matrix_routine())
+        elif "Packed" in resolved.flags and destinations[0].slot.dtype.startswith("pk_"):
+            self.results = Results(join(*(self._trace(half).values[0] for half in (0, 1))))
+        else:
+            self.results = self._trace(None)
+
+    def _trace(self, half: int | None) -> Results:
+        sources = self.sources.all(half)
+        if "VOPD" in self.resolved.flags and "vcc" in self.resolved.spec.implicit_reads:
+            sources.append(self._keyword("vcc", half))
+        keywords = {name: self._keyword(name, half) for name in self.meaning.keywords}
+        results = self._as_results(self.meaning.function(*sources, **keywords))
+        results.values = tuple(map(self._modified, results.values))
+        return results
+
+    def _keyword(self, name: str, half: int | None) -> Any:
+        wave, resolved = self.wave, self.resolved
+        providers: dict[str, Callable[[], Any]] = {
+            "old": lambda: self.sources.old(half),
+            "scc": lambda: wave.scc,
+            "vcc": lambda: lane_bit(wave.read_mask(VCC)),
+            "active": lambda: wave.active,
+            "exec_mask": lambda: wave.read_pair(EXEC),
+            "m0": lambda: wave.read(M0),
+            "result": lambda: type_in(resolved.destinations[0].slot),
+            "clamp": lambda: "clamp" in resolved.modifiers,
+            "flushes": lambda: wave.flushes_sources,
+            "modifiers": lambda: resolved.modifiers,
+            "wave_size": lambda: wave.size,
+        }
+        return providers[name]()
+
+    def _as_results(self, returned: Any) -> Results:
+        count = len(self.resolved.destinations)
+        if isinstance(returned, Results):
+            return returned
+        if count == 0 and returned is not None:
+            return (
+                Results(scc=returned)
+                if "scc" in self.resolved.spec.implicit_writes
+                else Results(exec=returned)
+            )
+        return Results(returned) if count == 1 else Results(*returned or ())
+
+    def _modified(self, value: Source) -> Source:
+        if not isinstance(value, Value) or not value.type.is_float:
+            return value
+        modifiers, type = self.resolved.modifiers, value.type
+        self._require_default_rounding(value)
+        if "omod" in modifiers:
+            value *= _OMOD_FACTORS[modifiers["omod"]]
+        if "clamp" in modifiers and "clamp" not in self.meaning.keywords:
+            value = select(value > 0, minimum(value, 1), 0)  # a NaN becomes 0
+        return flush_denormal(value) if self.meaning.flush and self.wave.flushes_results(type) else value
+
+    def _require_default_rounding(self, value: Value) -> None:
+        if self.meaning.rounds and not self.wave.rounds_to_nearest(value.type):
+            raise Unsupported("under a directed rounding mode")
+        if self.meaning.rounds and value.type is F16 and self.wave.mode & _CLAMP_F16_OVERFLOW:
+            raise Unsupported("while the mode clamps f16 overflow")
+
+    def _call_matrix_routine(self) -> list[Value]:
+        """These are long and come by the dozen, so each kind is traced and compiled once."""
+        matrices = [*self.sources.all(), *([self.sources.old()] if "old" in self.meaning.keywords else [])]
+        keywords = {name: self._keyword(name, None) for name in self.meaning.keywords if name != "old"}
+        if "modifiers" in keywords:
+            keywords["modifiers"] = _FrozenModifiers(keywords["modifiers"])
+        shape = tuple(len(words_of(matrix)) for matrix in matrices)
+        routine = _matrix_routine(self.meaning, shape, tuple(keywords.items()))
+        return results_of("call", words_of(matrices), [U32] * len(routine.results), True, routine)
+
+    def commit(self) -> None:
+        wave, results = self.wave, self.results
+        lanes = TRUE if "IgnoresExec" in self.resolved.flags else wave.active & self.sources.enabled
+        for destination, value in zip(self.resolved.destinations, results.values, strict=True):
+            self._write(destination, value, lanes)
+        if results.scc is not None:
+            wave.scc = results.scc
+        if results.exec is not None:
+            is_truth = results.exec.type is BOOL
+            wave.write_scalar(EXEC, ballot(results.exec & lanes, wave.size) if is_truth else results.exec)
+
+    def _write(self, destination: Argument, value: Any, lanes: Value) -> None:
+        if destination.slot.lane_mask:
+            value = ballot(value & lanes, self.wave.size)
+        elif isinstance(value, Value) and value.type.bits == 16 and self.sources.writes_half(destination):
+            high = self.sources.is_high(destination)
+            write_half(self.wave, destination, value, high, lanes)
+            return
+        words = words_of(value)
+        if len(words) * 32 != destination.slot.bits and not self._is_scalar_half(destination):
+            raise TypeError(f"{self.resolved.spec.mnemonic} gives {len(words)} words for {destination.slot}")
+        write_words(self.wave, destination, words, lanes)
+
+    def _is_scalar_half(self, destination: Argument) -> bool:
+        return destination.slot.bits == 16 and not self.sources.writes_half(destination)
+
+
+class _FrozenModifiers(dict[str, int]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+@lru_cache(maxsize=256)
+def _matrix_routine(
+    meaning: Meaning, shape: tuple[int, ...], keywords: tuple[tuple[str, Any], ...]
+) -> Routine:
+    parameters = tuple(Value("parameter", U32, (), True, index) for index in range(sum(shape)))
+    remaining: Iterator[Value] = iter(parameters)
+    matrices = [tuple(islice(remaining, count)) for count in shape]
+    old = {"old": matrices.pop()} if "old" in meaning.keywords else {}
+    return Routine(parameters, tuple(words_of(meaning.function(*matrices, **old, **dict(keywords)))))

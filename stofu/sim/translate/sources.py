@@ -1,0 +1,153 @@
+"""An ALU instruction's sources as its meaning takes them: typed, with their modifiers applied."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from stofu.isa.operands import Register
+from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.spec import Slot
+from stofu.sim.ir.types import F16, F32, U16, Type, type_of
+from stofu.sim.ir.value import TRUE, Value, join
+from stofu.sim.primitives import flush_denormal, lane_bit
+from stofu.sim.registers import V0
+from stofu.sim.translate.lanes import apply_dpp
+from stofu.sim.translate.operands import read_bits, read_words, register_number
+from stofu.sim.translate.wave import Unsupported, Wave
+
+Source: TypeAlias = Value | tuple[Value, ...]
+
+_DESTINATION = 3  # its bit of op_sel
+_SEES_INACTIVE_LANES = frozenset({"CrossLane", "Permlane", "IgnoresExec", "WMMA"})
+
+
+def type_in(slot: Slot) -> Type:
+    """The type of the slot's value, or of each half if it is packed."""
+    name = slot.dtype.removeprefix("pk_")
+    if name[1:] in ("16", "32", "64"):
+        return type_of(name[0].replace("b", "u"), int(name[1:]))
+    return U16 if name == "bf16" else type_of("u", min(max(slot.bits, 16), 64))
+
+
+def is_vgpr(argument: Argument) -> bool:
+    return (register_number(argument) or 0) >= V0
+
+
+class Sources:
+    def __init__(self, wave: Wave, resolved: Resolved, flush: bool):
+        self.wave = wave
+        self.resolved = resolved
+        self.flush = flush
+        self.enabled = TRUE
+        """The lanes that DPP lets write."""
+
+    def all(self, half: int | None = None) -> list[Source]:
+        """`half` is 0 or 1 when a packed instruction is traced for its low or high result."""
+        ordered = sorted(self.resolved.sources, key=lambda argument: argument.slot.position)
+        ordered += [each for each in self.resolved.destinations[1:] if each.slot.read_write]
+        return [self._source(argument, index, half) for index, argument in enumerate(ordered)]
+
+    def old(self, half: int | None = None) -> Source:
+        argument = self.resolved.destinations[0]
+        if self._is_wide(argument):
+            return self._words(argument)
+        bits = self._bits(argument)
+        if half is not None or self.writes_half(argument):
+            high = self.is_high(argument) if half is None else half
+            bits = bits.high if high else bits.low
+        return self._typed(bits, argument)
+
+    def writes_half(self, destination: Argument) -> bool:
+        slot = destination.slot
+        return is_vgpr(destination) and type_in(slot).bits == 16 and not slot.dtype.startswith("pk_")
+
+    def is_high(self, argument: Argument, index: int = _DESTINATION) -> bool:
+        if isinstance(argument.operand, Register) and argument.operand.half:
+            return argument.operand.half == "h"
+        if index == _DESTINATION and "Mix" in self.resolved.flags:
+            return "D16Hi" in self.resolved.flags
+        return self._bit("op_sel", index)
+
+    def _bit(self, modifier: str, index: int) -> bool:
+        return bool(self.resolved.modifiers.get(modifier, 0) >> index & 1)
+
+    def _is_wide(self, argument: Argument) -> bool:
+        return argument.slot.bits > 64 or "WMMA" in self.resolved.flags
+
+    def _bits(self, argument: Argument) -> Value:
+        return read_bits(self.wave, argument, bool(self.resolved.flags & _SEES_INACTIVE_LANES))
+
+    def _words(self, argument: Argument) -> tuple[Value, ...]:
+        words = read_words(self.wave, argument, every_lane=True)
+        if "WMMA" not in self.resolved.flags or argument.bits is None:
+            return tuple(words)
+        # A constant stands for every element of the matrix.
+        element = join(words[0].low, words[0].low) if type_in(argument.slot).bits == 16 else words[0]
+        return (element,) * len(words)
+
+    def _source(self, argument: Argument, index: int, half: int | None) -> Source:
+        if argument.slot.lane_mask:
+            return lane_bit(self._bits(argument))
+        if self._is_wide(argument):
+            return self._words(argument)
+        if index == 0 and self.resolved.dpp:
+            own = read_bits(self.wave, argument, every_lane=True)
+            bits, self.enabled = apply_dpp(self.wave, self.resolved, own)
+        else:
+            bits = self._bits(argument)
+        if half is not None:
+            return self._typed(self._half(bits, index, half), argument)
+        if "Mix" in self.resolved.flags:
+            return self._mixed(bits, argument, index)
+        if argument.slot.dtype.startswith("pk_") or self._is_packed_bytes(argument, index):
+            bits = self._packed(bits, argument, index)
+        elif type_in(argument.slot).bits == 16:
+            bits = self._sixteen(bits, argument, index)
+        return self._typed(_with_sign(bits, argument.abs, argument.neg), argument)
+
+    def _is_packed_bytes(self, argument: Argument, index: int) -> bool:
+        return (
+            self.resolved.form.microcode == "VOP3P" and index < 2 and "op_sel_hi" in self.resolved.modifiers
+        )
+
+    def _half(self, bits: Value, index: int, half: int, negates: bool = True) -> Value:
+        if self.resolved.form.microcode != "VOP3P":
+            return bits.high if half else bits.low
+        chosen = bits.high if self._bit("op_sel_hi" if half else "op_sel", index) else bits.low
+        return _with_sign(chosen, False, negates and self._bit("neg_hi" if half else "neg_lo", index))
+
+    def _packed(self, bits: Value, argument: Argument, index: int) -> Value:
+        """On packed bytes, the neg fields mean something else, which is left to the meaning."""
+        negates = argument.slot.dtype.startswith("pk_")
+        return join(self._half(bits, index, 0, negates), self._half(bits, index, 1, negates))
+
+    def _sixteen(self, bits: Value, argument: Argument, index: int) -> Value:
+        if not self.is_high(argument, index):
+            return bits.low
+        if register_number(argument) is None:
+            raise Unsupported("with op_sel on a constant")
+        return bits.high
+
+    def _mixed(self, bits: Value, argument: Argument, index: int) -> Value:
+        if self._bit("op_sel_hi", index):
+            bits = self._sixteen(bits, argument, index)
+        absolute, negated = (
+            argument.abs or self._bit("neg_hi", index),
+            argument.neg or self._bit("neg_lo", index),
+        )
+        value = _with_sign(bits, absolute, negated).view(F16 if bits.type is U16 else F32)
+        return self._flushed(value).to(F32)
+
+    def _typed(self, bits: Value, argument: Argument) -> Value:
+        type = type_in(argument.slot)
+        return self._flushed(bits.view(type)) if type.bits == bits.type.bits else bits
+
+    def _flushed(self, value: Value) -> Value:
+        flushes = self.flush and value.type.is_float and self.wave.flushes_sources(value.type)
+        return flush_denormal(value) if flushes else value
+
+
+def _with_sign(bits: Value, absolute: bool, negated: bool) -> Value:
+    sign = 1 << bits.type.bits - 1
+    bits = bits & sign - 1 if absolute else bits
+    return bits ^ sign if negated else bits

@@ -1,0 +1,108 @@
+"""Chooses how to trace each instruction, and gathers instructions into a block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from stofu.backend.layout import Placed
+from stofu.isa.resolved import Resolved
+from stofu.isa.spec import Spec
+from stofu.isa.target import Target
+from stofu.sim.ir.block import Block, Check, Status
+from stofu.sim.ir.types import BOOL, U32, U64
+from stofu.sim.ir.value import TRUE, Value, constant
+from stofu.sim.registry import Meaning, meanings
+from stofu.sim.translate import accesses, control, indexed, lanes
+from stofu.sim.translate.alu import Operation
+from stofu.sim.translate.wave import Handler, Unsupported, Wave
+
+_BY_MNEMONIC = accesses.HANDLERS | control.HANDLERS | indexed.HANDLERS | lanes.HANDLERS
+_WITHOUT_EFFECT = frozenset(
+    {"Nop", "Hint", "WaitCnt", "WaitIdle", "WaitAlu", "DelayAlu", "Clause", "CacheControl"}
+)
+_BY_FLAG = {"Atomic": accesses.atomic, "Load": accesses.load, "Store": accesses.store}
+
+
+@lru_cache(maxsize=8)
+def _meanings_for(target: Target) -> Mapping[str, Meaning]:
+    """With the halves of VOPD pairs."""
+    known = meanings()
+    halves = {spec.dual: known[name] for name, spec in target.specs.items() if spec.dual and name in known}
+    return {**halves, **known}
+
+
+def _handler(spec: Spec) -> Handler | None:
+    """None for an instruction that only a registered meaning can trace."""
+    if spec.mnemonic in _BY_MNEMONIC:
+        return _BY_MNEMONIC[spec.mnemonic]
+    if spec.flags & _WITHOUT_EFFECT:
+        return control.nothing
+    if not accesses.is_plain(spec):
+        return None
+    return next((handler for flag, handler in _BY_FLAG.items() if flag in spec.flags), None)
+
+
+def accuracy(target: Target, spec: Spec) -> str | None:
+    """None if the instruction cannot be simulated, empty if it is exact, and otherwise its error bound."""
+    meaning, handler = _meanings_for(target).get(spec.mnemonic), _handler(spec)
+    if meaning is not None:
+        return meaning.bound
+    return None if handler in (None, accesses.atomic) else ""
+
+
+def _trace_instruction(target: Target, wave: Wave, resolved: Resolved) -> None:
+    if handler := _handler(resolved.spec):
+        handler(wave, resolved)
+        return
+    halves, known = [resolved, resolved.dual] if resolved.dual else [resolved], _meanings_for(target)
+    if any(half.spec.mnemonic not in known for half in halves):
+        raise Unsupported
+    for operation in [Operation(wave, half, known[half.spec.mnemonic]) for half in halves]:
+        operation.commit()
+
+
+def trace(target: Target, place: int, run: Iterable[Placed], wave_size: int, all_active: bool) -> Block:
+    """Traces instructions until one ends the block, or there are no more."""
+    wave, instructions = Wave(wave_size, place & U32.ones, all_active), []
+    for wave.placed in run:
+        resolved = wave.placed.resolved
+        instructions.append(wave.placed)
+        try:
+            _trace_instruction(target, wave, resolved)
+        except Unsupported as condition:
+            message = f"{resolved.spec.mnemonic} cannot be simulated {condition}".rstrip()
+            wave.trap_if(TRUE, "unsupported", message)
+            wave.status = Status.ENDED
+        wave.count += 1
+        if wave.next is not None or wave.status is Status.ENDED:
+            break
+    following = wave.following if wave.next is None else wave.next
+    successors = () if wave.status is Status.ENDED else _places(following)
+    by_index = "IndirectRegister" in instructions[0].resolved.flags
+    return Block(
+        place,
+        instructions,
+        wave.effects,
+        wave.writes,
+        following,
+        successors,
+        wave.status,
+        wave.indexed_writes,
+        by_index,
+    )
+
+
+def _places(following: Value) -> tuple[int, ...] | None:
+    choices = following.args[1:] if following.op == "select" else (following,)
+    return tuple(each.detail for each in choices) if all(each.op == "constant" for each in choices) else None
+
+
+def nowhere(place: int) -> Block:
+    """The block at a place that holds no instruction."""
+    check = Check(
+        "out-of-bounds", "control leaves the code after this instruction; is s_endpgm missing?", None
+    )
+    return Block(
+        place, [], [Value("check", BOOL, (TRUE,), False, check)], {}, constant(place, U64), (), Status.ENDED
+    )
