@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import ModuleOp
 from stofu import files
 from stofu.dialects.attributes import from_python
 from stofu.dialects.code import code_in
-from stofu.dialects.locations import error_at
+from stofu.dialects.locations import error_at, location_of
 from stofu.dialects.reader import read_ir, verify
 from stofu.dialects.target import set_target, target_name
 from stofu.errors import Location, StofuError
-from stofu.isa.target import load_target
+from stofu.isa.target import DEFAULT_TARGET, load_target
 
 KINDS = {
     "mlir": (".mlir",),
@@ -87,7 +87,10 @@ def _read_ir(text: str, name: str, options: LoadOptions) -> ModuleOp:
     if recorded and asked and recorded != asked:
         raise error_at(module, f"the file is for {recorded}, not {asked}")
     chosen, defs = recorded or asked, options.get("defs", ())
-    set_target(module, load_target(chosen, defs) if chosen else load_target(defs=defs))
+    try:
+        set_target(module, load_target(chosen or DEFAULT_TARGET, defs))
+    except StofuError as error:
+        raise error.at(location_of(module) if recorded else None) from None
     if wave_size := options.get("wave_size"):
         for code in code_in(module):
             code.attributes.setdefault("wavefront", from_python(wave_size))

@@ -105,7 +105,9 @@ class Code(InstructionNames):
                 for pair in modifiers.items()
                 if pair[1] is not False and pair[1] is not None
             )
-            instruction = Instruction(mnemonic, tuple(map(as_operand, operands)), given, suffix)
+            instruction = self._target.ordered(
+                Instruction(mnemonic, tuple(map(as_operand, operands)), given, suffix)
+            )
             op = kind.of(instruction, location, {"comment": StringAttr(str(comment))} if comment else None)
             op.check(self._target, self._wave_size)
             return op
@@ -145,13 +147,13 @@ class Code(InstructionNames):
 
     def _fresh(self, bank: str, count: int) -> Register:
         with located():
-            if not isinstance(count, int) or not 0 < count <= self._target.register_limit(bank):
+            if not isinstance(count, int) or not 0 < count <= self._target.arch.limit(bank):
                 raise StofuError(f"cannot make a range of {count!r} registers")
             return self._names.register(bank, count)
 
     @contextlib.contextmanager
     def loop(self, start: OperandLike, stop: OperandLike | None = None, step: int = 1) -> Iterator[Register]:
-        """Repeats the block as `range` would, and yields the counter, an SGPR. The bounds are 32-bit, signed."""
+        """Repeats the block as `range` would, and yields the counter, a signed SGPR."""
         with located():
             first, bound = (
                 (Int(0), as_operand(start)) if stop is None else (as_operand(start), as_operand(stop))

@@ -12,9 +12,12 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from stofu.dialects import gfx, logical
 from stofu.dialects.code import CodeOp, code_in
-from stofu.dialects.instructions import GfxOp, LogicalOp, op_class
-from stofu.dialects.locations import from_attribute, location_in, location_of
+from stofu.dialects.instructions import GfxOp, InstructionOp, LogicalOp, op_class
+from stofu.dialects.locations import error_at, from_attribute, location_in, location_of
+from stofu.dialects.templates import InstantiateOp
 from stofu.errors import StofuError, suggestion
+
+_DECLARATIONS = {"args", "block", "lds", "scratch", "wavefront", "launch", "descriptor", "metadata"}
 
 
 class _Context(Context):
@@ -57,11 +60,11 @@ class _Parser(Parser):
         self.raise_error(f"unknown operation '{name}'{hint}", max(start, 0))
 
 
-def read_ir(text: str, name: str) -> ModuleOp:
+def read_ir(text: str, name: str, context: Context | None = None) -> ModuleOp:
     """The module is not yet verified, since its target may still be chosen."""
     parser = None
     try:
-        parser = _Parser(make_context(), text, name)
+        parser = _Parser(context or make_context(), text, name)
         return ModuleOp([]) if parser._current_token.kind is MLIRTokenKind.EOF else parser.parse_module()
     except ParseError as error:
         raise _parse_error(error) from None
@@ -84,23 +87,32 @@ def _as_stofu_error(error: Exception) -> StofuError:
 
 def verify(module: ModuleOp) -> None:
     """`module.verify()`, but a failure is located instead of printing the whole module."""
+    _verify_outline(module)
     pending: list[Operation] = [module]
     while pending:
         op = pending.pop()
+        if isinstance(op, CodeOp):
+            op.verify()
+            continue
         try:
-            op.verify(verify_nested_ops=isinstance(op, CodeOp))
-        except Exception as error:
+            op.verify(verify_nested_ops=False)
+        except Exception as error:  # other dialects' verifiers raise what they like
             raise _as_stofu_error(error).at(location_of(op)) from None
-        if not isinstance(op, CodeOp):
-            pending += reversed(
-                [inner for region in op.regions for block in region.blocks for inner in block.ops]
-            )
-    _verify_names(module)
+        pending += reversed(
+            [inner for region in op.regions for block in region.blocks for inner in block.ops]
+        )
 
 
-def _verify_names(module: ModuleOp) -> None:
-    seen = set()
+def _verify_outline(module: ModuleOp) -> None:
+    names = set()
+    for op in module.ops:
+        if isinstance(op, InstructionOp | InstantiateOp):
+            raise error_at(op, f"{op.name} must be inside a gfx.kernel, gfx.func or logical.template")
     for code in code_in(module):
-        if code.symbol in seen:
-            raise StofuError(f"'{code.symbol}' is defined twice", location_of(code))
-        seen.add(code.symbol)
+        if code.symbol in names:
+            raise error_at(code, f"'{code.symbol}' is defined twice")
+        names.add(code.symbol)
+        # Other tools may add attributes, so only one that looks like a slip is refused.
+        for key in code.attributes.keys() - _DECLARATIONS:
+            if hint := suggestion(key.removesuffix("_size"), _DECLARATIONS):
+                raise error_at(code, f"unknown attribute '{key}'{hint}")

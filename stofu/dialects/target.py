@@ -1,6 +1,10 @@
 """The module attribute that says which GPU the code is for."""
 
-from xdsl.dialects.builtin import StringAttr
+import copyreg
+import io
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Data, Operation
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -59,3 +63,23 @@ def target_of(op: Operation) -> Target:
 
 def set_target(op: Operation, target: Target) -> None:
     op.attributes[TARGET_KEY] = TargetAttr(target)
+
+
+def _pickled(module: ModuleOp) -> Any:
+    """A module travels as text, since following its linked ops would overflow the stack."""
+    if TARGET_KEY not in module.attributes:  # another compiler's
+        return module.__reduce_ex__(2)
+    stream = io.StringIO()
+    Printer(stream, print_debuginfo=True).print_op(module)
+    return _unpickled, (stream.getvalue(), target_of(module))
+
+
+def _unpickled(text: str, target: Target) -> ModuleOp:
+    from stofu.dialects.reader import read_ir
+
+    module = read_ir(text, "<pickle>")
+    set_target(module, target)
+    return module
+
+
+copyreg.pickle(ModuleOp, _pickled)

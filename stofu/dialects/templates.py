@@ -42,7 +42,7 @@ def _operand(text: object) -> Operand:
 def _parse_operand(parser: Parser) -> str:
     if (number := parser.parse_optional_number()) is not None:
         return str(Float.of(number) if isinstance(number, float) else number)
-    name = parser.parse_identifier(" for a register")
+    name = parser.parse_identifier()
     if not parser.parse_optional_punctuation("["):
         return name
     first = last = parser.parse_integer()
@@ -118,7 +118,7 @@ class InstantiateOp(Operation):
     """`logical.instantiate @scale(x = v1, by = 0.5, y = vv3)`, or `@scale {vgpr_offset = 10}`."""
 
     name = "logical.instantiate"
-    traits: ClassVar[OpTraits] = OpTraits(set())
+    traits: ClassVar[OpTraits] = OpTraits(tuple)
 
     @classmethod
     def of(cls, template: str, bindings: Mapping[str, object], location: LocationAttr = UNKNOWN_LOC) -> Self:

@@ -36,7 +36,7 @@ def lower(instruction: Instruction, target: Target, wave_size: int) -> list[Inst
     refusals = []
     for candidate in _candidates(instruction, target):
         try:
-            lowered = candidate()
+            lowered = [target.ordered(step) for step in candidate()]
             for step in lowered:
                 target.resolve(step, wave_size)
             return lowered

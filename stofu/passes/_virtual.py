@@ -36,7 +36,7 @@ def clusters(registers: Iterable[Register]) -> list[list[Register]]:
 
 def aligning_offset(cluster: list[Register], lowest: int, target: Target) -> int:
     """The first offset from `lowest` that aligns the whole cluster. `lowest` if none does."""
-    steps = {each.index: target.alignment(each.bank, each.count) for each in sorted(cluster, key=_count)}
+    steps = {each.index: target.arch.alignment(each.bank, each.count) for each in sorted(cluster, key=_count)}
     candidates = range(lowest, lowest + max(steps.values()))
     return next((n for n in candidates if all((i + n) % step == 0 for i, step in steps.items())), lowest)
 

@@ -72,18 +72,19 @@ class Interpret(ModulePass):
 
     def run(self, module: ModuleOp, kernel: KernelOp) -> tuple[dict[int, Any], Report]:
         """The buffers after the launch, by argument position, and its report."""
-        from stofu.sim.argument_specs import parse_argument
         from stofu.sim.launch import launch
 
         try:
-            options = self._options(kernel)
-            args = [parse_argument(str(text), seed) for seed, text in enumerate(options.pop("args"))]
-            report = launch(module, kernel.symbol, args=args, **options)
+            options = self.launch_options(kernel)
+            report = launch(module, kernel.symbol, **options)
         except StofuError as error:
             raise error.at(location_of(kernel)) from None
-        return {position: arg for position, arg in enumerate(args) if arg.ndim}, report
+        return {position: arg for position, arg in enumerate(options["args"]) if arg.ndim}, report
 
-    def _options(self, kernel: KernelOp) -> dict[str, Any]:
+    def launch_options(self, kernel: KernelOp) -> dict[str, Any]:
+        """The keywords for `launch`, with fresh arguments."""
+        from stofu.sim.argument_specs import parse_argument
+
         given = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         del given["kernel"]
         stored = kernel.setting("launch", {})
@@ -97,6 +98,7 @@ class Interpret(ModulePass):
             raise StofuError("the launch needs a block size, such as block=64")
         for key in ("grid", "block", "args"):
             options[key] = tuple(options[key]) if isinstance(options[key], list | tuple) else (options[key],)
+        options["args"] = [parse_argument(str(text), seed) for seed, text in enumerate(options["args"])]
         return options
 
 

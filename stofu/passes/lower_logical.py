@@ -1,4 +1,4 @@
-"""Expands templates, then replaces each logical op with the target's instructions. `isa.lowering` makes the choice."""
+"""Expands templates, then replaces each logical op with the instructions that `isa.lowering` picks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -107,7 +107,7 @@ def _rewrite(op: Operation, placed: Mapping[Register, Register], target: Target,
 
 
 def _problem(register: Register, target: Target) -> str | None:
-    limit, step = target.register_limit(register.bank), target.alignment(register.bank, register.count)
+    limit, step = target.arch.limit(register.bank), target.arch.alignment(register.bank, register.count)
     if register.end > limit:
         return f"but {target.name} ends at {register.bank}{limit - 1}"
     return f"which must start at a multiple of {step}" if register.index % step else None

@@ -1,0 +1,81 @@
+"""Each library template against NumPy, within the bound that docs/templates.md states."""
+
+import numpy as np
+import pytest
+
+import stofu
+from stofu.builder import Kernel, v
+from stofu.templates import library
+from tests.support import elementwise
+
+TINY = np.finfo(np.float32).tiny
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+# name: reference, constants, relative bound, absolute bound
+ACTIVATIONS = {
+    "abs": (np.abs, {}, 0, 0),
+    "relu": (lambda x: np.fmax(x, 0), {}, 0, 0),
+    "leaky_relu": (lambda x: np.fmax(x, 0) + 0.125 * np.fmin(x, 0), {"slope": 0.125}, 0, 0),
+    "clamp": (lambda x: np.fmin(np.fmax(x, -1.5), 6), {"low": -1.5, "high": 6}, 0, 0),
+    "exp": (np.exp, {}, 1e-5, 2 * TINY),
+    "sigmoid": (sigmoid, {}, 1e-5, 2 * TINY),
+    "silu": (lambda x: x * sigmoid(x), {}, 1e-5, 1e-35),
+    "tanh": (np.tanh, {}, 1e-5, 0),
+    "gelu": (lambda x: x * sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)), {}, 5e-5, 1e-35),
+}
+REDUCTIONS = [(name, dtype) for name in ("sum", "max", "min") for dtype in ("f32", "i32")]
+
+
+def apply(name, x, **constants):
+    return elementwise.run(lambda k, y, x: k.instantiate(name, x=x, y=y, **constants), [x], x)
+
+
+def expected(reference, x):
+    with np.errstate(all="ignore"):
+        return reference(x.astype(np.float64)).astype(x.dtype)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_f32_over_the_whole_range(name):
+    reference, constants, relative, absolute = ACTIVATIONS[name]
+    every_exponent = np.random.default_rng(0).integers(0, 2**32, 2**15, np.uint32).view(np.float32)
+    dense = [np.linspace(-limit, limit, 2**14, dtype=np.float32) for limit in (0.25, 10, 100)]
+    special = np.resize(np.float32([0, -0.0, np.inf, -np.inf, np.nan, 3e38, -3e38]), 32)
+    x = np.concatenate([np.nan_to_num(every_exponent), *dense, special])
+    np.testing.assert_allclose(apply(name, x, **constants), expected(reference, x), relative, absolute)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_packed_f16_on_every_value(name):
+    reference, constants, relative, _ = ACTIVATIONS[name]
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    x = np.where(np.isnan(x), np.float16("nan"), x).reshape(2, -1).T
+    got, want = apply(f"{name}_pk_f16", x, **constants), expected(reference, x)
+    one_ulp = (2**-10, 2**-24) if relative else (0, 0)
+    np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), *one_ulp)
+
+
+def test_abs_i32():
+    x = np.resize(np.int32([0, 1, -1, 2**31 - 1, -(2**31), -77]), 32)
+    np.testing.assert_array_equal(apply("abs_i32", x), np.abs(x))
+
+
+@pytest.mark.parametrize(("name", "dtype"), REDUCTIONS)
+def test_wave_reductions(name, dtype):
+    x = np.random.default_rng(1).integers(-1000, 1000, 256).astype(f"{dtype[0]}4")
+    want = getattr(np, name)(x.reshape(-1, 32), axis=1).repeat(32)
+    np.testing.assert_array_equal(apply(f"wave_{name}_{dtype}", x), want)
+
+
+def test_wave_reductions_refuse_wave64():
+    with pytest.raises(stofu.StofuError, match="wave32 only"):
+        Kernel(wave_size=64).instantiate("wave_sum_f32", x=v[1], y=v[2])
+
+
+def test_every_template_is_covered():
+    tested = {*ACTIVATIONS, *(f"{name}_pk_f16" for name in ACTIVATIONS), "abs_i32", "unpack_f16"}
+    assert set(library()) == tested | {f"wave_{name}_{dtype}" for name, dtype in REDUCTIONS}
