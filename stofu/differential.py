@@ -44,7 +44,8 @@ class PassChecker:
     def _observe(self, module: ModuleOp) -> _Outcome:
         copy = module.clone()
         run_passes(copy, "lower-ssa,lower-logical,allocate-registers")
-        buffers, findings = {}, list(lint(copy))
+        buffers: dict[str, np.ndarray] = {}
+        findings = list(lint(copy))
         for kernel in self._launch.kernels(copy):
             results, report = self._launch.run(copy, kernel)
             buffers |= {f"{kernel.symbol} arg{position}": each.ravel() for position, each in results.items()}

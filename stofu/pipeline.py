@@ -49,8 +49,8 @@ def parse_passes(text: str) -> list[ModulePass]:
     try:
         specs = list(parse_pipeline(text.strip()))
     except ArgSpecParseError as error:
-        place = f"at character {error.token.span.start + 1}"
-        raise StofuError(f"cannot read the passes '{text}' {place}: {error.msg.lower()}") from None
+        reason = str(error).strip().splitlines()[-1].strip().lower()
+        raise StofuError(f"cannot read the passes '{text}': {reason}") from None
     except (ParseError, ValueError) as error:
         raise StofuError(f"cannot read the passes '{text}': {getattr(error, 'msg', error)}") from None
     return [_instantiate(spec) for spec in specs]

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
+    ArrayAttr,
     CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
@@ -46,7 +47,7 @@ def from_attribute(attribute: Attribute, caller: Location | None = None) -> Loca
         return from_attribute(attribute.callee, from_attribute(attribute.caller, caller))
     if isinstance(attribute, NameLoc):
         return from_attribute(attribute.location, caller)
-    if isinstance(attribute, FusedLoc):
+    if isinstance(attribute, FusedLoc) and isinstance(attribute.locations, ArrayAttr):
         return next(filter(None, (from_attribute(each, caller) for each in attribute.locations)), caller)
     return caller
 

@@ -123,7 +123,7 @@ def _copy(to: Register, source: Register | Int) -> Iterator[Operation]:
 def _place(
     body: Sequence[Operation], homes: Mapping[Register, Register], names: Names
 ) -> dict[Register, Register]:
-    placed = {}
+    placed: dict[Register, Register] = {}
     for cluster in clusters([*homes, *(register for register in registers_in(body) if register.virtual)]):
         port = next((register for register in cluster if register in homes), None)
         if port is None:

@@ -42,7 +42,7 @@ class ExpandTemplates(ModulePass):
         for code, body in [(code, Expander(code, defined).expand(code.body.ops)) for code in users]:
             code.set_body(body)
         for template in defined.values():
-            template.detach()
+            op.body.block.detach_op(template)
 
 
 class Expander:

@@ -40,7 +40,7 @@ class Remap(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         codes = code_in(op)
-        functions = [code for code in codes if isinstance(code, FuncOp)]
+        functions: list[CodeOp] = [code for code in codes if isinstance(code, FuncOp)]
         # Any kernel may call any function, so functions go above everything, and kernels above them.
         floors = _floors(codes if functions else [])
         bodies = [(code, self._remapped(code, floors)) for code in functions]
