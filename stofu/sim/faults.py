@@ -42,28 +42,29 @@ class Faults(NamedTuple):
     workgroup: int
     wave: int
 
-    def _make(self, rule: str, message: str, location: Location | None) -> Fault:
+    def _fault(self, rule: str, message: str, location: Location | None) -> Fault:
         return Fault(self.workgroup, self.wave, rule, message, location)
 
     def check(self, check: Check, origin: int) -> Fault:
         placed = check.placed
         location = location_of(placed.op) if placed else self.dispatch.program.location_at(origin)
-        return self._make(check.rule, check.message, location or location_of(self.dispatch.kernel))
+        return self._fault(check.rule, check.message, location or location_of(self.dispatch.kernel))
 
     def step_limit(self, limit: int, origin: int) -> Fault:
         message = f"a loop is still running after {limit:,} instructions (raise max_steps if it does end)"
-        return self._make("step-limit", message, self.dispatch.program.location_at(origin))
+        return self._fault("step-limit", message, self.dispatch.program.location_at(origin))
 
     def deadlock(self, origin: int) -> Fault:
         message = "the barrier can never complete, as a waiting wave has not signalled it"
-        return self._make("deadlock", message, self.dispatch.program.location_at(origin))
+        return self._fault("deadlock", message, self.dispatch.program.location_at(origin))
 
     def access(self, access: Access, lane: int, address: int, size: int) -> Fault:
         """`size` is less than the access's own where a buffer descriptor cuts it short."""
         rule, reason = _diagnose(self.dispatch, access, address, size)
         space = "" if access.space is Space.GLOBAL else f"{access.space.value} "
-        message = f"{access.placed.resolved.spec.mnemonic}: the {size}-byte {access.kind} at {space}address {address:#x} {reason}"
-        fault = self._make(rule, message, location_of(access.placed.op))
+        what = f"the {size}-byte {access.kind} at {space}address {address:#x}"
+        message = f"{access.placed.resolved.spec.mnemonic}: {what} {reason}"
+        fault = self._fault(rule, message, location_of(access.placed.op))
         return fault._replace(lane=None if access.scalar else lane, address=address)
 
 

@@ -123,7 +123,7 @@ def _vgprs_reached(placed: Placed) -> int:
 
 
 class _Snapshot:
-    """Everything that a module is made of, compared by identity. Attributes are immutable, so this is exact."""
+    """All that a module is made of, compared by identity. Attributes are immutable, so this is exact."""
 
     def __init__(self, module: ModuleOp):
         self.module = module

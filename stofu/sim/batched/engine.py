@@ -76,7 +76,7 @@ class Engine:
         )
 
     def run(self, should_pause: Callable[[Block, int], bool] | None = None) -> bool:
-        """Whether the batch is done. `should_pause` gets each block and its number of waves. A fault is left in the batch."""
+        """Whether the batch is done, or holds a fault. `should_pause` gets each block and its wave count."""
         with np.errstate(all="ignore"):
             while self._ready or self._wake():
                 place = min(self._ready)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from stofu.sim.ir.value import Value, as_array, in_order
 
 if TYPE_CHECKING:
     from stofu.sim.batched.group import Group
+
+_Call: TypeAlias = tuple[Callable[..., Any], tuple[int, ...], int]
+"""A function, the slots of its arguments, and the slot of its result."""
 
 _GROUP = 0  # the slot that holds the group of waves
 _NEEDS_GROUP: dict[str, Callable[..., Any]] = {
@@ -55,8 +58,8 @@ class Plan:
             for index, (function, args, out) in enumerate(calls)
         ]
 
-    def _number(self, values: list[Value]) -> list[tuple[Callable[..., Any], tuple[int, ...], int]]:
-        calls = []
+    def _number(self, values: list[Value]) -> list[_Call]:
+        calls: list[_Call] = []
         known: dict[Any, int] = {}
         for value in values:
             args = tuple([self.slots[arg] for arg in value.args])
@@ -85,7 +88,7 @@ class Plan:
             case "lookup":
                 return np.array(value.detail, value.type.dtype).take
             case "callback":
-                return partial(lanes.call_back, *value.detail, self.wave_size)
+                return partial(lanes.call_back, value.detail[0], value.detail[1], self.wave_size)
             case "matrix":
                 return partial(lanes.matrix_product, *value.detail)
             case "ballot" | "lane_bit" | "shuffle" | "read_lane":

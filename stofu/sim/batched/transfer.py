@@ -14,7 +14,7 @@ _ASSOCIATIVE = frozenset({"add", "and", "or", "xor", "min", "max"})
 
 
 def _elements(data: Array, offsets: Array, width: int) -> tuple[Array, Array, int]:
-    """The bytes as elements of this width, each offset's index among them, and the step between neighbours."""
+    """The bytes as elements of this width, each offset's index among them, and the step to the next."""
     if not np.bitwise_or.reduce(offsets) & width - 1:
         elements = data[: data.size - data.size % width].view(f"u{width}")
         if elements.flags.aligned:
@@ -50,7 +50,7 @@ def _atomic(access: Access, elements: Array, indices: Array, values: Sequence[Ar
     old = np.empty(len(indices), elements.dtype)
 
     def combine(*args: Array) -> Array:
-        return function(*(arg[None] for arg in args))[0][0]
+        return function(*(arg[None] for arg in args))[0].ravel()
 
     if _is_associative(access):
         # A scan takes log n passes over the n lanes at an address.
@@ -65,8 +65,8 @@ def _atomic(access: Access, elements: Array, indices: Array, values: Sequence[Ar
         old[starts] = elements[indices[starts]]
         elements[indices[starts]] = new[starts + lengths - 1]
     else:
-        for rank in range(lengths.max()):
-            turn = starts[lengths > rank] + rank
+        for earlier in range(lengths.max()):
+            turn = starts[lengths > earlier] + earlier
             old[turn] = elements[indices[turn]]
             elements[indices[turn]] = combine(old[turn], *(value[turn] for value in values))
     result = np.empty_like(old)

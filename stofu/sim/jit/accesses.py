@@ -1,4 +1,4 @@
-"""Checked memory accesses, each kind compiled once as an `i1(ptr context, ptr buffer)` that is false on a fault.
+"""Checked memory accesses. Each kind is one `i1(ptr context, ptr buffer)`, which is false on a fault.
 
 The buffer's slots hold the addresses' low words, their high words, the mask, and then the data, which results
 replace. The mask is an integer with a bit a lane, or a count for each lane if the access is ragged.

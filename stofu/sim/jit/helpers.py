@@ -171,7 +171,7 @@ def _callback(
 
     def call(address: int) -> None:
         try:
-            rows = np.frombuffer(buffer_type.from_address(address), np.uint8).reshape(len(types), 1, -1)
+            rows = np.ctypeslib.as_array(buffer_type.from_address(address)).reshape(len(types), 1, -1)
             slots = [row.view(type.dtype)[:, :wave_size] for row, type in zip(rows, types, strict=True)]
             with np.errstate(all="ignore"):
                 for target, result in zip(

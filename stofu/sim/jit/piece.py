@@ -1,4 +1,4 @@
-"""Compiles a few blocks into one function, `i32(ptr wave, ptr context, i64 deadline)`, that returns an Outcome.
+"""Compiles a few blocks into one `i32(ptr wave, ptr context, i64 deadline)`, which returns an Outcome.
 
 A wave may enter at any of the blocks. In a small loop, registers are loaded once and stay in host registers.
 """

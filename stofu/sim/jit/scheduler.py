@@ -1,6 +1,6 @@
 """The compiled loop that runs a frame: `i32(ptr context)`, which returns an Outcome.
 
-It starts each workgroup of a range in turn, and runs its waves one at a time. A wave runs until it ends, waits
+It starts each workgroup of a range in turn, and runs its waves one at a time, each until it ends, waits
 at a barrier or uses up its turn. All state is in the frame, so a later call carries on where one returned.
 """
 

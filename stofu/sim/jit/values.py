@@ -76,7 +76,7 @@ class Emitter:
             case "constant":
                 return _constant(value)
             case "result":
-                return self.results[value.args[0]][value.detail]
+                return self.results[value.args[0]][int(value.detail)]
             case "lane":
                 return numbers(range(lanes))
             case "ballot":

@@ -17,7 +17,7 @@ from stofu.sim.registers import EXEC, M0
 from stofu.sim.registry import Meaning, meanings
 from stofu.sim.translate.addresses import Target, access_size, targets
 from stofu.sim.translate.operands import read_words, register_number, write_half, write_words
-from stofu.sim.translate.wave import Handler, Unsupported, Wave, words_of
+from stofu.sim.translate.wave import DENORMAL_MODES, Handler, Unsupported, Wave, words_of
 
 
 def _transfer(
@@ -93,10 +93,12 @@ def store(wave: Wave, resolved: Resolved) -> None:
 
 
 @cache
-def _combining(meaning: Meaning, access: str, bits: int, count: int) -> Routine:
+def _combining(meaning: Meaning, access: str, bits: int, count: int, mode: int) -> Routine:
     type = type_of(access[0] if access[0] in "if" else "u", bits)
     parameters = tuple(Value("parameter", type.unsigned, (), True, index) for index in range(1 + count))
-    return Routine(parameters, (meaning.function(*(each.view(type) for each in parameters)).bits,))
+    keywords = {"flushes": Wave(32, mode).flushes_sources} if "flushes" in meaning.keywords else {}
+    new = meaning.function(*(each.view(type) for each in parameters), **keywords)
+    return Routine(parameters, (new.bits,))
 
 
 def atomic(wave: Wave, resolved: Resolved) -> None:
@@ -107,7 +109,7 @@ def atomic(wave: Wave, resolved: Resolved) -> None:
     if size == 8:
         data = list(map(join, data[::2], data[1::2]))
     count = len(data) // len(offsets)
-    combine = _combining(meaning, resolved.spec.access, 8 * size, count)
+    combine = _combining(meaning, resolved.spec.access, 8 * size, count, wave.mode & DENORMAL_MODES)
     places = [targets(wave, resolved, offset) for offset in offsets]
     old = [
         _transfer(wave, each, "atomic", size, data[n * count :][:count], combine)[0]

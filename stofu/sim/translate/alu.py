@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -23,17 +23,17 @@ _CLAMP_F16_OVERFLOW = 1 << 23  # in MODE
 
 
 class Operation:
-    """Making one reads the sources, and `commit` writes the results: a VOPD pair reads all before it writes."""
+    """Making one reads the sources, and `commit` writes: a VOPD pair reads all before it writes."""
 
     def __init__(self, wave: Wave, resolved: Resolved, meaning: Meaning):
         self.wave = wave
         self.resolved = resolved
         self.meaning = meaning
         self.sources = Sources(wave, resolved, meaning.flush)
-        destinations = resolved.destinations
+        self._require_default_mode()
         if "WMMA" in resolved.flags:
             self.results = Results(self._call_matrix_routine())
-        elif "Packed" in resolved.flags and destinations[0].slot.dtype.startswith("pk_"):
+        elif resolved.arguments and all(each.slot.dtype.startswith("pk_") for each in resolved.arguments):
             self.results = Results(join(*(self._trace(half).values[0] for half in (0, 1))))
         else:
             self.results = self._trace(None)
@@ -44,7 +44,8 @@ class Operation:
             sources.append(self._keyword("vcc", half))
         keywords = {name: self._keyword(name, half) for name in self.meaning.keywords}
         results = self._as_results(self.meaning.function(*sources, **keywords))
-        results.values = tuple(map(self._modified, results.values))
+        if results.values:
+            results.values = (self._modified(results.values[0]), *results.values[1:])
         return results
 
     def _keyword(self, name: str, half: int | None) -> Any:
@@ -77,21 +78,36 @@ class Operation:
         return Results(returned) if count == 1 else Results(*returned or ())
 
     def _modified(self, value: Source) -> Source:
-        if not isinstance(value, Value) or not value.type.is_float:
-            return value
+        modifiers = self.resolved.modifiers
+        if isinstance(value, Value) and value.type.is_float:
+            return self._modified_float(value)
+        if (
+            isinstance(value, Value)
+            and value.type is U32
+            and self.resolved.destinations[0].slot.dtype == "pk_f16"
+        ):
+            return join(self._modified_float(value.low.view(F16)), self._modified_float(value.high.view(F16)))
+        if "omod" in modifiers or ("clamp" in modifiers and "clamp" not in self.meaning.keywords):
+            raise Unsupported("with an output modifier on a result that is not a float")
+        return value
+
+    def _modified_float(self, value: Value) -> Value:
         modifiers, type = self.resolved.modifiers, value.type
-        self._require_default_rounding(value)
         if "omod" in modifiers:
             value *= _OMOD_FACTORS[modifiers["omod"]]
         if "clamp" in modifiers and "clamp" not in self.meaning.keywords:
             value = select(value > 0, minimum(value, 1), 0)  # a NaN becomes 0
         return flush_denormal(value) if self.meaning.flush and self.wave.flushes_results(type) else value
 
-    def _require_default_rounding(self, value: Value) -> None:
-        if self.meaning.rounds and not self.wave.rounds_to_nearest(value.type):
-            raise Unsupported("under a directed rounding mode")
-        if self.meaning.rounds and value.type is F16 and self.wave.mode & _CLAMP_F16_OVERFLOW:
+    def _require_default_mode(self) -> None:
+        floats = [type for each in self.resolved.arguments if (type := type_in(each.slot)).is_float]
+        if not floats or "Compare" in self.resolved.flags:
+            return
+        if self.wave.mode & _CLAMP_F16_OVERFLOW:
             raise Unsupported("while the mode clamps f16 overflow")
+        # A destination comes first, and its type picks the rounding mode.
+        if self.meaning.rounds and not self.wave.rounds_to_nearest(floats[0]):
+            raise Unsupported("under a directed rounding mode")
 
     def _call_matrix_routine(self) -> list[Value]:
         """These are long and come by the dozen, so each kind is traced and compiled once."""
@@ -99,9 +115,10 @@ class Operation:
         keywords = {name: self._keyword(name, None) for name in self.meaning.keywords if name != "old"}
         if "modifiers" in keywords:
             keywords["modifiers"] = _FrozenModifiers(keywords["modifiers"])
-        shape = tuple(len(words_of(matrix)) for matrix in matrices)
+        shape = tuple(0 if isinstance(matrix, Value) else len(matrix) for matrix in matrices)
         routine = _matrix_routine(self.meaning, shape, tuple(keywords.items()))
-        return results_of("call", words_of(matrices), [U32] * len(routine.results), True, routine)
+        words = [word for matrix in matrices for word in words_of(matrix)]
+        return results_of("call", words, [U32] * len(routine.results), True, routine)
 
     def commit(self) -> None:
         wave, results = self.wave, self.results
@@ -122,12 +139,9 @@ class Operation:
             write_half(self.wave, destination, value, high, lanes)
             return
         words = words_of(value)
-        if len(words) * 32 != destination.slot.bits and not self._is_scalar_half(destination):
+        if len(words) * 32 != destination.slot.bits:
             raise TypeError(f"{self.resolved.spec.mnemonic} gives {len(words)} words for {destination.slot}")
         write_words(self.wave, destination, words, lanes)
-
-    def _is_scalar_half(self, destination: Argument) -> bool:
-        return destination.slot.bits == 16 and not self.sources.writes_half(destination)
 
 
 class _FrozenModifiers(dict[str, int]):
@@ -139,8 +153,10 @@ class _FrozenModifiers(dict[str, int]):
 def _matrix_routine(
     meaning: Meaning, shape: tuple[int, ...], keywords: tuple[tuple[str, Any], ...]
 ) -> Routine:
-    parameters = tuple(Value("parameter", U32, (), True, index) for index in range(sum(shape)))
-    remaining: Iterator[Value] = iter(parameters)
-    matrices = [tuple(islice(remaining, count)) for count in shape]
+    """`shape` counts each source's registers, with 0 for one that is a plain value."""
+    total = sum(max(count, 1) for count in shape)
+    parameters = tuple(Value("parameter", U32, (), True, index) for index in range(total))
+    remaining = iter(parameters)
+    matrices = [tuple(islice(remaining, count)) if count else next(remaining) for count in shape]
     old = {"old": matrices.pop()} if "old" in meaning.keywords else {}
     return Routine(parameters, tuple(words_of(meaning.function(*matrices, **old, **dict(keywords)))))

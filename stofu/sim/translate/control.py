@@ -155,10 +155,7 @@ def _send_message(wave: Wave, resolved: Resolved) -> None:
         write_words(wave, destination, words_of(_clock(wave))[: destination.slot.bits // 32], TRUE)
 
 
-_WITHOUT_EFFECT = """
-    s_sleep s_sleep_var s_wakeup s_setprio s_version s_incperflevel s_decperflevel s_ttracedata
-    s_ttracedata_imm s_icache_inv s_dcache_inv s_atc_probe s_atc_probe_buffer s_wait_event v_pipeflush
-"""
+_WITHOUT_EFFECT = ("s_wakeup", "s_ttracedata", "s_ttracedata_imm", "s_wait_event", "v_pipeflush")
 
 HANDLERS: dict[str, Handler] = {
     "s_branch": _branch(lambda wave: TRUE),
@@ -185,5 +182,5 @@ HANDLERS: dict[str, Handler] = {
     "s_round_mode": _mode_nibble(0),
     "s_denorm_mode": _mode_nibble(4),
     **dict.fromkeys(("s_sendmsg", "s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64"), _send_message),
-    **dict.fromkeys(_WITHOUT_EFFECT.split(), nothing),
+    **dict.fromkeys(_WITHOUT_EFFECT, nothing),
 }

@@ -58,8 +58,8 @@ class Sources:
         return self._typed(bits, argument)
 
     def writes_half(self, destination: Argument) -> bool:
-        slot = destination.slot
-        return is_vgpr(destination) and type_in(slot).bits == 16 and not slot.dtype.startswith("pk_")
+        is_narrow = destination.slot.bits == 16 or bool(self.resolved.flags & {"D16Lo", "D16Hi"})
+        return is_narrow and is_vgpr(destination)
 
     def is_high(self, argument: Argument, index: int = _DESTINATION) -> bool:
         if isinstance(argument.operand, Register) and argument.operand.half:
@@ -72,7 +72,7 @@ class Sources:
         return bool(self.resolved.modifiers.get(modifier, 0) >> index & 1)
 
     def _is_wide(self, argument: Argument) -> bool:
-        return argument.slot.bits > 64 or "WMMA" in self.resolved.flags
+        return argument.slot.bits > 64 or ("WMMA" in self.resolved.flags and argument.slot.dtype != "b32")
 
     def _bits(self, argument: Argument) -> Value:
         return read_bits(self.wave, argument, bool(self.resolved.flags & _SEES_INACTIVE_LANES))
@@ -99,27 +99,22 @@ class Sources:
             return self._typed(self._half(bits, index, half), argument)
         if "Mix" in self.resolved.flags:
             return self._mixed(bits, argument, index)
-        if argument.slot.dtype.startswith("pk_") or self._is_packed_bytes(argument, index):
-            bits = self._packed(bits, argument, index)
-        elif type_in(argument.slot).bits == 16:
+        if argument.slot.dtype.startswith("pk_"):
+            return self._packed(bits, argument, index)
+        if type_in(argument.slot).bits == 16:
             bits = self._sixteen(bits, argument, index)
         return self._typed(_with_sign(bits, argument.abs, argument.neg), argument)
 
-    def _is_packed_bytes(self, argument: Argument, index: int) -> bool:
-        return (
-            self.resolved.form.microcode == "VOP3P" and index < 2 and "op_sel_hi" in self.resolved.modifiers
-        )
-
-    def _half(self, bits: Value, index: int, half: int, negates: bool = True) -> Value:
+    def _half(self, bits: Value, index: int, half: int) -> Value:
         if self.resolved.form.microcode != "VOP3P":
             return bits.high if half else bits.low
         chosen = bits.high if self._bit("op_sel_hi" if half else "op_sel", index) else bits.low
-        return _with_sign(chosen, False, negates and self._bit("neg_hi" if half else "neg_lo", index))
+        return _with_sign(chosen, False, self._bit("neg_hi" if half else "neg_lo", index))
 
     def _packed(self, bits: Value, argument: Argument, index: int) -> Value:
-        """On packed bytes, the neg fields mean something else, which is left to the meaning."""
-        negates = argument.slot.dtype.startswith("pk_")
-        return join(self._half(bits, index, 0, negates), self._half(bits, index, 1, negates))
+        if argument.abs or argument.neg:
+            raise Unsupported("with neg or abs on a packed source")
+        return join(*(self._typed(self._half(bits, index, half), argument) for half in (0, 1)))
 
     def _sixteen(self, bits: Value, argument: Argument, index: int) -> Value:
         if not self.is_high(argument, index):

@@ -16,6 +16,9 @@ from stofu.sim.registers import EXEC, SCC, V0
 if TYPE_CHECKING:
     from stofu.backend.layout import Placed
 
+DENORMAL_MODES = 0xF0
+"""Their bits in MODE."""
+
 
 class Unsupported(Exception):
     """The instruction cannot be simulated. The text, if any, says under what condition."""
@@ -33,7 +36,7 @@ class Wave:
     placed: Placed
     """The instruction being traced."""
 
-    def __init__(self, size: int, mode: int, all_active: bool):
+    def __init__(self, size: int, mode: int, all_active: bool = False):
         self.size = size
         self.mode = mode
         self.count = 0
