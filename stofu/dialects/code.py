@@ -15,6 +15,8 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from stofu.dialects import signature
 from stofu.dialects.attributes import from_python, to_python
+from stofu.dialects.definitions import verify_definitions
+from stofu.dialects.diagnostics import as_diagnostics
 from stofu.dialects.instructions import GfxOp, InstructionOp
 from stofu.dialects.locations import error_at, location_in, location_of
 from stofu.dialects.target import target_of
@@ -30,7 +32,7 @@ _NAME = re.compile(r"[A-Za-z_.$][\w.$]*")
 class TextOp(Operation):
     """Base of ops that hold one string: `gfx.label "loop"`."""
 
-    traits: ClassVar[OpTraits] = OpTraits(set())
+    traits: ClassVar[OpTraits] = OpTraits(tuple)
 
     @classmethod
     def of(cls, text: str, location: LocationAttr = UNKNOWN_LOC) -> Self:
@@ -43,6 +45,7 @@ class TextOp(Operation):
             raise error_at(self, f"{self.name} needs a 'text' property")
         return text.data
 
+    @as_diagnostics()
     def verify_(self) -> None:
         _ = self.text
 
@@ -74,7 +77,7 @@ class CommentOp(TextOp):
 class CodeOp(Operation):
     """Base of kernels and functions: one block of instructions and labels."""
 
-    traits: ClassVar[OpTraits] = OpTraits({NoTerminator(), IsolatedFromAbove()})
+    traits: ClassVar[OpTraits] = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
     is_emitted: ClassVar[bool] = True
     """False for a template, which only its copies make part of a program."""
 
@@ -124,6 +127,7 @@ class CodeOp(Operation):
             body.detach_op(op)
         body.add_ops(ops)
 
+    @as_diagnostics()
     def verify(self, verify_nested_ops: bool = True) -> None:
         # Replaces xDSL's generic walk, which takes longer than parsing.
         try:
@@ -143,10 +147,11 @@ class CodeOp(Operation):
 
     def _verify_body(self) -> None:
         target, wave_size = target_of(self), self.wave_size
-        labels: set[str] = set()
+        labels: dict[str, Operation] = {}
         branches = []
+        has_values = False
         for op in self.body.ops:
-            if isinstance(op, InstructionOp):
+            if isinstance(op, InstructionOp) and not op.has_values:
                 op.check(target, wave_size)
                 if op.instruction.name != type(op).__name__:
                     raise error_at(op, f"{op.name} holds another instruction, {op.instruction.name}")
@@ -155,9 +160,12 @@ class CodeOp(Operation):
             elif isinstance(op, LabelOp):
                 if op.text in labels:
                     raise error_at(op, f"label '{op.text}' is defined twice")
-                labels.add(op.text)
+                labels[op.text] = op
             else:
                 op.verify()
+                has_values = has_values or bool(op.results or op.operands)
+        if has_values:
+            verify_definitions(self.body, labels, target, wave_size)
         self._verify_targets([(op, name) for op, name in branches if name not in labels])
 
     def _verify_targets(self, outside: Sequence[tuple[InstructionOp, str]]) -> None:

@@ -29,7 +29,7 @@ def verify_definitions(body: Block, labels: Mapping[str, Operation], target: Tar
     distant: list[tuple[Operation, SSAValue, _Run]] = []
     for run in runs:
         for op in run.ops:
-            for user, value in ((user, value) for user in op.walk() for value in user.operands):
+            for user, value in ((each, value) for each in op.walk() for value in each.operands):
                 if value not in home and (value in op.results or not op.is_ancestor(value.owner)):
                     raise error_at(user, f"{value_name(value)} is used before it is defined")
                 if home.get(value, run) is not run:

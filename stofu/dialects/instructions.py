@@ -70,7 +70,7 @@ class InstructionOp(Operation):
     instruction gets an error, and no pass can drop the values by mistake.
     """
 
-    traits: ClassVar[OpTraits] = OpTraits({InstructionEffects()})
+    traits: ClassVar[OpTraits] = OpTraits(lambda: (InstructionEffects(),))
 
     @classmethod
     def of(

@@ -10,6 +10,10 @@ from stofu.errors import StofuError, suggestion
 _SIZES = {"ptr": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8} | {
     f"{sign}{bits}": bits // 8 for sign in "iu" for bits in (8, 16, 32, 64)
 }
+HIDDEN = {
+    f"hidden_{what}_{axis}": size for what, size in (("block_count", 4), ("group_size", 2)) for axis in "xyz"
+}
+"""Types of arguments that the runtime fills in, in the order of a code object's own."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,9 @@ def lay_out(declared: Iterable[tuple[str, str]]) -> list[KernelArgument]:
     arguments, end = [], 0
     for name, type_name in declared:
         size = _size(type_name)
-        alignment = min(size & -size, 8)
+        alignment = 8 if type_name == "hidden_block_count_x" else min(size & -size, 8)
         offset = -(-end // alignment) * alignment
-        kind = "global_buffer" if type_name == "ptr" else "by_value"
+        kind = "global_buffer" if type_name == "ptr" else type_name if type_name in HIDDEN else "by_value"
         arguments.append(KernelArgument(name, kind, offset, size, type_name))
         end = offset + size
     return arguments
@@ -42,6 +46,8 @@ def lay_out(declared: Iterable[tuple[str, str]]) -> list[KernelArgument]:
 def _size(type_name: str) -> int:
     if struct := re.fullmatch(r"bytes([1-9]\d{0,3})", type_name):
         return int(struct[1])
+    if type_name in HIDDEN:
+        return HIDDEN[type_name]
     if type_name not in _SIZES:
         hint = suggestion(type_name, _SIZES) or f"; use one of {', '.join(_SIZES)} or bytesN"
         raise StofuError(f"unknown argument type '{type_name}'{hint}")

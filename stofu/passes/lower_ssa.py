@@ -5,7 +5,7 @@ removes where it can. Nothing turns registers back into values.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,11 +14,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from stofu.dialects import ssa
-from stofu.dialects.code import CodeOp, code_in
+from stofu.dialects.code import CodeOp
 from stofu.dialects.instructions import InstructionOp, LogicalOp
 from stofu.dialects.locations import error_at
+from stofu.dialects.templates import InstantiateOp, TemplateOp
 from stofu.isa.instruction import Instruction
-from stofu.isa.operands import Register
+from stofu.isa.operands import Operand, Register, plain
 
 _MOVES = {"v": "VMovB32", "s": "SMovB32"}
 _UNNUMBERED = Register("v", 0, ssa.MAX_REGISTERS)
@@ -31,7 +32,9 @@ class LowerSsa(ModulePass):
     name = "stofu-lower-ssa"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        having = [code for code in code_in(op) if any(map(_has_values, code.body.ops))]
+        having = [
+            each for each in op.walk() if isinstance(each, CodeOp) and any(map(_has_values, each.body.ops))
+        ]
         for code, body in [(code, list(_lowered(code))) for code in having]:
             code.set_body(body)
 
@@ -79,12 +82,18 @@ def _check_users(value: SSAValue) -> None:
 
 def _first_free(code: CodeOp) -> Counter[str]:
     free: Counter[str] = Counter()
-    for op in code.walk():
-        if isinstance(op, InstructionOp):
-            for register in _named(op).registers():
-                if register.virtual:
-                    free[register.bank] = max(free[register.bank], register.end)
+    for operand in (plain(operand) for op in code.walk() for operand in _operands_named_by(op)):
+        if isinstance(operand, Register) and operand.virtual:
+            free[operand.bank] = max(free[operand.bank], operand.end)
     return free
+
+
+def _operands_named_by(op: Operation) -> Iterable[Operand]:
+    if isinstance(op, TemplateOp):
+        return [port.register for side in ("inputs", "outputs") for port in op.ports(side)]
+    if isinstance(op, InstantiateOp):
+        return op.bindings.values()
+    return _named(op).registers() if isinstance(op, InstructionOp) else ()
 
 
 def _named(op: InstructionOp) -> Instruction:

@@ -1,0 +1,1 @@
+"""The steps of convert-gpu-to-logical, which states the algorithm."""

@@ -1,0 +1,32 @@
+"""The plug-in that xDSL finds through its `xdsl.universe` entry point.
+
+Every `xdsl-opt` in the environment imports this, so it loads nothing until that is asked for.
+"""
+
+from __future__ import annotations
+
+import importlib
+from functools import partial
+from typing import Any
+
+from xdsl.universe import Universe
+
+from stofu.passes import PREFIX, pass_names
+
+
+def _from_plugin(function: str, name: str) -> Any:
+    return getattr(importlib.import_module("stofu.plugin"), function)(name)
+
+
+def _factories(function: str, names: list[str]) -> dict[str, Any]:
+    return {name: partial(_from_plugin, function, name) for name in names}
+
+
+# A name that another plug-in also has would break every xdsl-opt, hence the prefix. A front end's name must
+# be its files' suffix.
+UNIVERSE = Universe(
+    all_dialects=_factories("dialect_named", ["gfx", "logical"]),
+    all_passes=_factories("pass_named", [PREFIX + name for name in pass_names()]),
+    all_targets=_factories("target_named", [PREFIX + name for name in ("asm", "bin", "hsaco")]),
+    all_frontends=_factories("frontend_named", ["s", "S", "amdgcn", "hsaco", PREFIX + "mlir"]),
+)
