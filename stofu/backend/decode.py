@@ -6,6 +6,7 @@ operands and anything else that the text could not say make the words data, neve
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -29,7 +30,7 @@ from stofu.isa.operands import Fields, Float, Int, Modified, Operand, Plain, Reg
 from stofu.isa.spec import Form, Slot
 from stofu.isa.target import Target
 from stofu.isa.verify.calls import calls_of_value
-from stofu.isa.verify.constants import INLINE_FLOATS, INLINE_INTEGERS, constant, signed, single
+from stofu.isa.verify.constants import INLINE_FLOATS, INLINE_INTEGERS, constant, float_bits, signed
 from stofu.isa.verify.fit import reading_of, takes_signs
 from stofu.isa.verify.modifiers import field_value, select_bit, vocabulary, write_modifiers
 from stofu.isa.verify.plans import lane_mask_register, suffix_of
@@ -153,7 +154,11 @@ class _Reader:
             sign in self.form.source_modifiers and self.fields.get(sign, 0) & select_bit(slot.position) != 0
             for sign in ("neg", "abs")
         )
-        return Modified(operand, neg, absolute) if neg or absolute else operand
+        if not (neg or absolute):
+            return operand
+        if slot.bits == 64 and self.fields[slot.field] == LITERAL_CODE:
+            operand = Float(self.literal << 32)
+        return Modified(operand, neg, absolute) if _is_finite(operand) else operand
 
     def _plain(self, slot: Slot) -> Plain:
         kind = self.known.types[slot.kind]
@@ -186,6 +191,8 @@ class _Reader:
             return Int(INLINE_INTEGERS[code])
         if code in INLINE_FLOATS:
             value = INLINE_FLOATS[code]
+            if "SPLAT" in slot.options:  # with a point, it would be a literal for the low half
+                return Int(float_bits(Float.of(value), "f16") * 0x10001, hex=True)
             return Float.of(value if slot.bits == 64 else round(value, 8))
         for register in self.known.registers.values():
             if register.code == code and register.kind != "off" and register.fits(32 * count):
@@ -201,11 +208,15 @@ class _Reader:
         word, how = self.literal, reading_of(slot, self.mixed)
         inline = "inline" in self.known.types[slot.kind].accepts
         numbers = (Int(word, hex=True), Int(signed(word, 32)))
-        for number in (*numbers, single(word)):
+        for number in numbers:
             with suppress(StofuError):
                 if constant(number, how, inline=inline).word == word:
                     return number
         return Fields((("lit", (numbers[how.width == 16 and word >> 16 != 0].value,)),))
+
+
+def _is_finite(operand: Plain) -> bool:
+    return not isinstance(operand, Float) or math.isfinite(operand.value)
 
 
 def _immediate(code: int, slot: Slot, kind: OperandType) -> Int:

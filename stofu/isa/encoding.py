@@ -76,6 +76,8 @@ class Modifier:
     """What it stores if it is a bare word."""
     span: tuple[int, int] | None = None
     """The least and greatest number that it takes."""
+    wave32_most: int | None = None
+    """A lower greatest number for wave32."""
     base: int = 0
     """Added to that number."""
     values: Mapping[int | str, int] | None = None
@@ -120,6 +122,8 @@ class CallArgument:
     bias: int
     """The field holds the argument less this."""
     default: int | None
+    only_with_number: bool
+    """Whether it may be given only if the call's first argument is a number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +133,8 @@ class OperandType:
     name: str
     accepts: frozenset[str]
     """Classes of operand: `vgpr`, `sgpr`, `inline`, `literal`, `label`, or a named register's class."""
+    refuses: frozenset[str]
+    """Named registers that do not fit, although their class does."""
     span: tuple[int, int] | None
     """For a number stored in the field itself: the least and greatest."""
     calls: Mapping[str, tuple[CallArgument, ...]]

@@ -21,8 +21,8 @@ _KEYS = {
     "DEF_MICROCODE": "match bits suffix second idle",
     "DEF_EXTENSION": "suffix code selector required takes bits",
     "DEF_MODIFIER": "field beside default value range base values list operands mask "
-    "options requires returns widens",
-    "DEF_TYPE": "accepts range default separator means",
+    "options requires returns widens wave32Most",
+    "DEF_TYPE": "accepts refuses range default separator means",
     "DEF_REGISTER": "class size",
     "DEF_COUNTER": "inOrder",
     "DEF_HWREG": "aliases",

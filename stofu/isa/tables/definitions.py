@@ -12,7 +12,7 @@ from stofu.isa.tables.records import Entry, Record
 
 FEATURES = ("Encode", "Simulate", "Lint")
 _CLASSES = ("vgpr", "agpr", "sgpr", "inline", "literal", "label")
-_MODIFIER_OPTIONS = ("HALVES", "BRACKETS", "SWIZZLE")
+_MODIFIER_OPTIONS = ("HALVES", "BRACKETS", "SWIZZLE", "EXACT")
 _LEAST = -(1 << 31)
 
 
@@ -79,6 +79,7 @@ class Definitions:
         return OperandType(
             name=record.name,
             accepts=frozenset(each.choice(classes, "operand class") for each in record.entries("accepts")),
+            refuses=frozenset(each.choice(self.registers, "register") for each in record.entries("refuses")),
             span=_span(record),
             calls={
                 call.argument(1, "a spelling").text(): tuple(map(self._call_argument, call.arguments[2:]))
@@ -96,7 +97,9 @@ class Definitions:
         record = entry.record()
         names = self._values(record.keys["values"]) if "values" in record.keys else {}
         default = record.keys["default"].integer() if "default" in record.keys else None
-        return CallArgument(_bits(record), names, record.integer("bias", 0), default)
+        return CallArgument(
+            _bits(record), names, record.integer("bias", 0), default, record.boolean("onlyWithNumber")
+        )
 
     def _modifier(self, record: Record) -> Modifier:
         keys = record.keys
@@ -114,6 +117,7 @@ class Definitions:
             default=record.integer("default", 0),
             value=record.integer("value", 1),
             span=_span(record),
+            wave32_most=keys["wave32Most"].integer() if "wave32Most" in keys else None,
             base=record.integer("base", 0),
             values=self._values(keys["values"]) if "values" in keys else None,
             elements=elements,
@@ -171,8 +175,9 @@ def _arch(name: str, record: Record) -> Arch:
 
 
 def _counter(record: Record) -> Counter:
-    in_order = "inOrder" in record.keys and record.keys["inOrder"].boolean()
-    return Counter(record.name, record.argument(1, "its greatest count").integer(1), in_order)
+    return Counter(
+        record.name, record.argument(1, "its greatest count").integer(1), record.boolean("inOrder")
+    )
 
 
 def _register(record: Record) -> NamedRegister:

@@ -127,6 +127,9 @@ class Record:
     def text(self, key: str, default: str = "") -> str:
         return self.keys[key].text() if key in self.keys else default
 
+    def boolean(self, key: str) -> bool:
+        return key in self.keys and self.keys[key].boolean()
+
     def entries(self, key: str) -> list[Entry]:
         return self.keys[key].entries() if key in self.keys else []
 

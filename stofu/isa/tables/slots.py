@@ -10,7 +10,22 @@ from functools import lru_cache
 from stofu.isa.spec import Slot
 from stofu.isa.tables.records import Entry, Record
 
-OPTIONS = ("RW", "M64", "RSRC", "OPT", "RTN", "NEG", "HALF", "WAVE", "SADDR", "OFF", "IMM", "INT")
+OPTIONS = (
+    "RW",
+    "M64",
+    "RSRC",
+    "OPT",
+    "RTN",
+    "NEG",
+    "HALF",
+    "WAVE",
+    "SADDR",
+    "OFF",
+    "IMM",
+    "INT",
+    "DPP",
+    "SPLAT",
+)
 MAX_BITS = 4096
 
 _POSITION = re.compile(r"[DS][0-9]")

@@ -23,6 +23,10 @@ def value_of_calls(fields: Fields, kind: OperandType) -> int:
         if len(arguments) not in (required, len(parameters)):
             counts = " or ".join(map(str, sorted({required, len(parameters)})))
             raise StofuError(f"must give {name} {counts} argument(s)")
+        if any(each.only_with_number for each in parameters[: len(arguments)]) and isinstance(
+            arguments[0], str
+        ):
+            raise StofuError(f"takes nothing after {arguments[0]}")
         defaults = [each.default or 0 for each in parameters[len(arguments) :]]
         for parameter in parameters:
             value &= ~parameter.bits.place(-1)
@@ -63,6 +67,8 @@ def calls_of_value(value: int, kind: OperandType) -> Fields | None:
         optional = [each.default for each in parameters if each.default is not None]
         if optional and arguments[-len(optional) :] == optional:
             del arguments[-len(optional) :]
+        elif any(each.only_with_number for each in parameters):
+            return None
         calls.append((name, tuple(arguments)))
     fields = Fields(tuple(calls), kind.separator)
     return fields if calls and value_of_calls(fields, kind) == value else None

@@ -5,7 +5,6 @@ The spellings accepted and the choice between inline and literal are LLVM's.
 
 from __future__ import annotations
 
-import struct
 from functools import cache
 from typing import NamedTuple
 
@@ -38,12 +37,16 @@ class Reading(NamedTuple):
     """The format that a number with a point is converted to."""
     is_float: bool
     signed: bool
+    whole_word: bool = True
+    """Whether a negative 16-bit literal fills the word with its sign."""
+    splat: bool = False
+    """Whether an inline constant fills both halves."""
 
 
 def reading(dtype: str, bits: int) -> Reading:
     element = dtype.removeprefix("pk_")
     if element in ("f16", "bf16"):
-        return Reading(16 if element == dtype else 32, element, True, False)
+        return Reading(16 if element == dtype else 32, element, True, False, False)
     if bits == 64 and dtype in ("", "b64", "i64", "u64", "f64"):
         return Reading(64, "f64", dtype == "f64", dtype == "i64")
     return Reading(16 if bits == 16 else 32, "f32", element == "f32", False)
@@ -109,11 +112,24 @@ def constant(
             word -= 1
     else:
         _check_fits(number.value, how.width)
-        word = number.value & (mask if how.is_float and inline else _WORD)
+        word = number.value & (_WORD if how.whole_word else mask)
     word = _with_signs(word, how.width, neg, abs)
+    if how.splat:
+        return _splat_constant(word, inline)
     # A 16-bit integer slot has the inline constants of a 32-bit one, and reads their low half.
     code = _inline_code(word, how.width if how.is_float else 32, how.floats) if inline else None
-    return Constant(code, word & mask, None) if code else Constant(LITERAL_CODE, word & mask, word)
+    if code:
+        return Constant(code, word & mask, None)
+    if isinstance(number, Float) and how.width == 16 and not how.is_float:
+        raise StofuError("is not an inline constant, and a 16-bit integer operand takes no other float")
+    return Constant(LITERAL_CODE, word & mask, word)
+
+
+def _splat_constant(word: int, inline: bool) -> Constant:
+    half = word & 0xFFFF
+    may_be_inline = inline and (word >> 16 == half or signed(word, 32) in _INTEGER_CODES)
+    code = _inline_code(half, 16, "f16") if may_be_inline else None
+    return Constant(code, half << 16 | half, None) if code else Constant(LITERAL_CODE, word, word)
 
 
 def _wide_constant(number: Int | Float, how: Reading, inline: bool, neg: bool, absolute: bool) -> Constant:
@@ -139,8 +155,3 @@ def _wide_constant(number: Int | Float, how: Reading, inline: bool, neg: bool, a
         return Constant(LITERAL_CODE, signed(word, 32) % (1 << 64) if how.signed else word, word)
     code = _inline_code(word << 32, 64, "f64") if inline else None
     return Constant(code, word << 32, None) if code else Constant(LITERAL_CODE, word << 32, word)
-
-
-def single(word: int) -> Float:
-    """The number whose f32 bits are `word`."""
-    return Float.of(struct.unpack("<f", word.to_bytes(4, "little"))[0])

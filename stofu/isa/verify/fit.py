@@ -77,7 +77,8 @@ def reading_of(slot: Slot, mixed: bool) -> Reading:
     """How numbers are spelt in the slot. For a few, LLVM's idea of the type is not the hardware's."""
     if mixed:
         return reading("f16", 16)
-    return reading("" if "INT" in slot.options else slot.dtype, slot.bits)
+    how = reading("" if "INT" in slot.options else slot.dtype, slot.bits)
+    return how._replace(whole_word=how.whole_word or slot.kind == "simm32", splat="SPLAT" in slot.options)
 
 
 class Fitter(dict[Operand, Fit]):
@@ -113,6 +114,9 @@ class Fitter(dict[Operand, Fit]):
                 raise StofuError(f"cannot take {sign}")
         if self._setting.sign_bits:
             argument, marks = self._plain(operand.operand)
+            is_double_word = argument.literal and self.slot.bits == 64 and isinstance(argument.operand, Int)
+            if is_double_word or isinstance(argument.operand, Fields):
+                raise StofuError("cannot take neg or abs as it is written; write the number with a point")
             return argument._replace(neg=operand.neg, abs=operand.abs), marks
         if not isinstance(operand.operand, Int | Float) or "literal" not in self._type.accepts:
             raise StofuError("cannot take neg or abs in this encoding")
@@ -185,7 +189,7 @@ class Fitter(dict[Operand, Fit]):
         register = self._known.registers[name]
         if register.kind not in self._type.accepts or not register.fits(32 * self._count):
             return False
-        return not (self.slot.kind in ("vcc", "exec") and name.endswith("_hi"))
+        return name not in self._type.refuses
 
     def _special(self, operand: Special) -> Fit:
         if operand.name in self._type.means:

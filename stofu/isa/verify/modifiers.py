@@ -35,7 +35,9 @@ def vocabulary(form: Form, extension: Extension | None) -> Vocabulary:
     )
 
 
-def read_modifiers(written: Written, form: Form, extension: Extension | None) -> dict[str, int]:
+def read_modifiers(
+    written: Written, form: Form, extension: Extension | None, wave_size: int
+) -> dict[str, int]:
     """Field values, with defaults filled in and zeros left out."""
     known, defaults = vocabulary(form, extension)
     given: dict[str, Modifier] = {}
@@ -53,6 +55,12 @@ def read_modifiers(written: Written, form: Form, extension: Extension | None) ->
             raise StofuError(f"needs {spelling} to be written before {previous.spelling}")
         given[modifier.field] = previous = modifier
         values[modifier.field] = _field_value(modifier, value, form)
+        if (
+            wave_size == 32
+            and modifier.wave32_most is not None
+            and values[modifier.field] > modifier.wave32_most
+        ):
+            raise StofuError(f"needs {spelling} to be at most {modifier.wave32_most} in wave32")
     for spelling, value in written:
         if isinstance(value, str) and not _allowed(known[spelling], value, values):
             other_field = (known[spelling].requires or {})[value][0]
@@ -132,8 +140,11 @@ def _operand_bits(modifier: Modifier, value: ModifierValue, form: Form) -> int:
     name, flags = modifier.spelling, _numbers(value, 1)
     if not 0 < len(flags) <= _LONGEST_BIT_LIST:
         raise StofuError(f"needs {name} to list a 0 or a 1 for each operand, as in {name}:[0,1]")
+    bits = _listed_bits(modifier, form)
+    if "EXACT" in modifier.options and any(flags[len(bits) :]):
+        raise StofuError(f"takes only {len(bits)} items in {name}")
     chosen: dict[int, int] = {}
-    for bit, flag in zip(_listed_bits(modifier, form), flags + [0] * _LONGEST_BIT_LIST, strict=False):
+    for bit, flag in zip(bits, flags + [0] * _LONGEST_BIT_LIST, strict=False):
         if chosen.setdefault(bit, flag) != flag:
             raise StofuError(f"needs {name} to pick the same half for the accumulator and the destination")
         if flag and not bit & modifier.mask:

@@ -37,11 +37,19 @@ class Shape:
     counters: tuple[str, ...]
 
 
+class Selection(NamedTuple):
+    """What a written `op_sel` asks of the operands."""
+
+    needs_halves: bool
+    must_agree: bool
+    """LLVM compares it with `.l` and `.h` unless it is all zeros."""
+
+
 class Plan(NamedTuple):
     shape: Shape
     modifiers: Mapping[str, int]
     cost: Cost
-    needs_halves: bool
+    selection: Selection | None
 
 
 class Refusal(NamedTuple):
@@ -75,6 +83,13 @@ def _extension_asked(form: Form, written: Written) -> Extension | None:
     return None
 
 
+def _selection(form: Form, written: Written) -> Selection | None:
+    for name, value in written:
+        if name == "op_sel" and isinstance(value, tuple):
+            return Selection("HALVES" in vocabulary(form, None).by_spelling[name].options, any(value))
+    return None
+
+
 def _cost(spec: Spec, values: Mapping[str, int]) -> Cost:
     if not spec.cost_overrides:
         return spec.cost
@@ -98,12 +113,11 @@ class Planner:
                 yield _wrong_suffix(spec, suffix)
                 continue
             try:
-                values = read_modifiers(written, form, extension)
+                values = read_modifiers(written, form, extension, wave_size)
             except StofuError as error:
                 yield Refusal(error.message, OTHER_FAULT)
                 continue
-            known = vocabulary(form, extension).by_spelling
-            needs_halves = "op_sel" in values and "HALVES" in known["op_sel"].options
+            selection = _selection(form, written)
             mixed = values.get("op_sel_hi", 0) if "Mix" in spec.flags else None
             for scalar_base in (
                 (False, True) if any("SADDR" in slot.options for slot in form.slots) else (False,)
@@ -114,7 +128,7 @@ class Planner:
                 yield (
                     shape
                     if isinstance(shape, Refusal)
-                    else Plan(shape, values, _cost(spec, values), needs_halves)
+                    else Plan(shape, values, _cost(spec, values), selection)
                 )
 
     def _build_shape(
@@ -129,7 +143,7 @@ class Planner:
             implied = [(index, each) for index, slot in optional if (each := _implied(slot, mode.wave_size))]
             slots = slots[: count + len(implied)]
         has_saddr = any("SADDR" in slot.options for slot in slots)
-        scalars = {"vcc": lane_mask_register("vcc", mode.wave_size), "m0": Special("m0")}
+        scalars = {"vcc": Special("vcc"), "m0": Special("m0")}
         return Shape(
             spec=spec,
             form=form,

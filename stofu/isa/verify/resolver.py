@@ -20,7 +20,7 @@ from stofu.isa.tables.definitions import Definitions
 from stofu.isa.verify import rules
 from stofu.isa.verify.fit import COUNT, HALVES, LITERAL, MISFIT, SCALAR
 from stofu.isa.verify.modifiers import Written
-from stofu.isa.verify.plans import OTHER_FAULT, Plan, Planner, Refusal, Shape, lane_mask_register
+from stofu.isa.verify.plans import OTHER_FAULT, Plan, Planner, Refusal, Shape
 
 _OFF = Special("off")
 _NULL = Special("null")
@@ -56,8 +56,8 @@ class Resolver:
             if isinstance(plan, Refusal) or (operands := _operands_for(plan.shape, instruction)) is None:
                 continue
             index = plan.shape.immediate
-            if index is not None and isinstance(offset := operands[index], Int):
-                return self._single(_offset_as_modifier(instruction, index, offset), wave_size)
+            if index is not None and (plan.shape.implied or isinstance(operands[index], Int)):
+                return self._single(_with_null_soffset(instruction, operands, index), wave_size)
             try:
                 if resolved := _apply(plan, operands):
                     return resolved
@@ -75,6 +75,8 @@ class Resolver:
         for half in (first, second):
             if not half.form.banks or other.dual:
                 raise _Broken(f"cannot be paired: {half.spec.mnemonic} is not one of two v_dual instructions")
+        if other.suffix:
+            raise _Broken("takes no suffix on its second half")
         if wave_size != 32:
             raise _Broken("is a dual-issue instruction, which needs wave32")
         if "SecondOnly" in first.flags:
@@ -84,7 +86,7 @@ class Resolver:
         try:
             rules.check_literals(arguments)
             if (limit := first.form.constant_bus) is not None:
-                rules.check_constant_bus(arguments, [lane_mask_register("vcc", 32)] * reads_vcc, limit)
+                rules.check_constant_bus(arguments, [Special("vcc")] * reads_vcc, limit)
             rules.check_banks(first, second)
         except StofuError as error:
             raise _Broken(error.message) from None
@@ -106,15 +108,19 @@ def _operands_for(shape: Shape, instruction: Instruction) -> tuple[Operand, ...]
     return operands
 
 
-def _offset_as_modifier(instruction: Instruction, index: int, offset: Int) -> Instruction:
-    operands = (*instruction.operands[:index], _NULL, *instruction.operands[index + 1 :])
-    modifiers = (("offset", offset.value), *instruction.modifiers)
+def _with_null_soffset(instruction: Instruction, operands: tuple[Operand, ...], index: int) -> Instruction:
+    """An offset written as an operand, or left out, means no register and the `offset` modifier."""
+    if "offset" in dict(instruction.modifiers):
+        raise StofuError(f"{instruction.name} takes offset: only after a register or null")
+    offset = operands[index]
+    modifiers = (("offset", offset.value if isinstance(offset, Int) else 0), *instruction.modifiers)
+    operands = (*operands[:index], _NULL, *operands[index + 1 :])
     return Instruction(instruction.name, operands, modifiers, instruction.suffix)
 
 
 def _apply(plan: Plan, operands: tuple[Operand, ...]) -> Resolved | None:
     """None if an operand does not fit its slot."""
-    shape, modifiers, cost, needs_halves = plan
+    shape, modifiers, cost, selection = plan
     arguments, each_marks = (
         zip(*map(getitem, shape.fitters, operands), strict=False) if operands else ((), ())
     )
@@ -122,8 +128,8 @@ def _apply(plan: Plan, operands: tuple[Operand, ...]) -> Resolved | None:
     if marks:
         if marks >= MISFIT:
             return None
-        if marks & HALVES or needs_halves:
-            modifiers = rules.with_halves(modifiers, marks, needs_halves)
+        if marks & HALVES or selection:
+            modifiers = rules.with_halves(modifiers, marks, selection)
         if marks >= LITERAL:
             size += 4
         if marks >= 2 * LITERAL:

@@ -8,6 +8,7 @@ from stofu.errors import StofuError
 from stofu.isa.operands import Plain, Register, Special
 from stofu.isa.resolved import Argument, Resolved
 from stofu.isa.verify.fit import COUNT, HALVES, WHOLE
+from stofu.isa.verify.plans import Selection
 
 
 def check_literals(arguments: Sequence[Argument]) -> None:
@@ -39,16 +40,16 @@ def _is_scalar(operand: Plain) -> bool:
     return isinstance(operand, Special) and operand.name not in ("null", "off")
 
 
-def with_halves(values: Mapping[str, int], marks: int, needs_halves: bool) -> Mapping[str, int]:
+def with_halves(values: Mapping[str, int], marks: int, selection: Selection | None) -> Mapping[str, int]:
     """Adds the `.h` operands to `op_sel`."""
     if marks & WHOLE * COUNT:
         if marks & HALVES:
             raise StofuError("needs .l or .h on all of its 16-bit VGPRs, or on none")
-        if needs_halves:
+        if selection and selection.needs_halves:
             raise StofuError("takes op_sel only with .l and .h operands; write v1.h for a high half")
     high, named = marks & 0xF, marks >> 4 & 0xF
     written = values.get("op_sel", 0)
-    if written and written & named != high:
+    if selection and selection.must_agree and written & named != high:
         raise StofuError("has an op_sel that disagrees with its .l and .h operands")
     return {**values, "op_sel": written | high} if high else values
 

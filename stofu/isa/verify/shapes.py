@@ -55,6 +55,6 @@ def _actual(slot: Slot, mode: Mode) -> Slot:
         return replace(slot, bits=32, dtype="u32")
     if "RTN" in options and mode.returns and not slot.is_destination:
         return replace(slot, position="D0", read_write=True)
-    if mode.extension and slot.position == "S0":
+    if mode.extension and (slot.position == "S0" or "DPP" in options):
         return replace(slot, kind="vgpr")
     return replace(slot, bits=slot.bits + added) if added else slot
