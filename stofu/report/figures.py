@@ -149,7 +149,9 @@ def measure(flow: ControlFlow, run: Run) -> CodeCost:
         resources=resources,
         occupancy=fitting,
         blocks=blocks,
-        loops=[_loop(loop, estimate, blocks) for loop in flow.loops],
+        loops=[
+            _loop(loop, estimate, blocks) for loop in sorted(flow.loops, key=lambda each: each.header.index)
+        ],
         instructions=instructions,
         notes=_notes(flow),
     )

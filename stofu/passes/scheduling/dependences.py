@@ -1,0 +1,127 @@
+"""Which instructions of a region must come before which, and by how many cycles.
+
+A region is a run of instructions within one block. Its nodes are numbered from 0 in the order of the text,
+and every edge leads to a higher number.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from stofu.analysis.accesses import Accesses, Unit
+from stofu.analysis.counters import wait_counts
+from stofu.isa.resolved import Resolved
+from stofu.isa.target import Target
+from stofu.passes.scheduling.conditions import CONDITIONS
+
+FENCES = frozenset({"WaitCnt", "WaitIdle", "BarrierSignal", "BarrierWait", "CacheControl"})
+"""No memory operation crosses one of these. Arithmetic does."""
+
+# Any two addresses of one space may be equal, if only in different lanes.
+_SPACES = {
+    "DS": ("lds",),
+    "SMem": ("global",),
+    "Global": ("global",),
+    "Scratch": ("scratch",),
+    "Buffer": ("global", "scratch"),
+    "Flat": ("lds", "global", "scratch"),
+}
+
+
+class Graph:
+    def __init__(self, code: Sequence[Resolved], accessed: Sequence[Accesses]):
+        self.code = code
+        self.accessed = accessed
+        self.before: list[dict[int, int]] = [{} for _ in code]
+        """For each node, its predecessors and how many cycles after each it can issue without a stall."""
+
+    def __len__(self) -> int:
+        return len(self.code)
+
+    def add(self, earlier: int, later: int, delay: int = 0) -> None:
+        if earlier != later and self.before[later].get(earlier, -1) < delay:
+            self.before[later][earlier] = delay
+
+    def successors(self) -> list[list[tuple[int, int]]]:
+        after: list[list[tuple[int, int]]] = [[] for _ in self.code]
+        for later, edges in enumerate(self.before):
+            for earlier, delay in edges.items():
+                after[earlier].append((later, delay))
+        return after
+
+
+def add_register_edges(graph: Graph) -> None:
+    """Reads follow their writes. Except for condition codes, writes follow earlier reads and writes too."""
+    code = graph.code
+    writer: dict[Unit, int] = {}
+    readers: dict[Unit, list[int]] = defaultdict(list)
+    for node, (reads, writes) in enumerate(graph.accessed):
+        edges = graph.before[node]
+        for unit in writes:
+            earlier = readers.pop(unit, ())
+            if unit in CONDITIONS and unit not in reads:
+                continue
+            for reader in earlier:
+                edges.setdefault(reader, 0)
+            if (source := writer.get(unit)) is not None:
+                edges[source] = code[source].cost.latency if code[source].counters else 0
+        for unit in reads:
+            if (source := writer.get(unit)) is not None:
+                edges[source] = code[source].cost.latency
+            if unit not in writes:
+                readers[unit].append(node)
+        writer.update(dict.fromkeys(writes, node))
+
+
+def add_memory_edges(graph: Graph, target: Target, counted: Collection[str]) -> None:
+    """Only plain loads pass one another. Operations on a `counted` counter keep their order even so."""
+    writer: dict[str, int] = {}
+    readers: dict[str, list[int]] = defaultdict(list)
+    fence: int | None = None
+    since_fence: list[int] = []
+    newest: dict[str, int] = {}
+    for node, resolved in enumerate(graph.code):
+        is_fence = not FENCES.isdisjoint(resolved.flags)
+        if not (is_fence or resolved.counters):
+            continue
+        if fence is not None:
+            graph.add(fence, node)
+        if is_fence:
+            for earlier in since_fence:
+                graph.add(earlier, node)
+            _add_wait_edges(graph, node, newest, target)
+            fence, since_fence = node, []
+        else:
+            since_fence.append(node)
+            _add_alias_edges(graph, node, writer, readers)
+        for name in resolved.counters:
+            if name in counted and name in newest:
+                graph.add(newest[name], node)
+            newest[name] = node
+
+
+def _add_wait_edges(graph: Graph, node: int, newest: dict[str, int], target: Target) -> None:
+    for name, count in wait_counts(target, graph.code[node]).items():
+        if count == 0 and name in newest:
+            graph.add(newest[name], node, graph.code[newest[name]].cost.latency)
+
+
+def _add_alias_edges(graph: Graph, node: int, writer: dict[str, int], readers: dict[str, list[int]]) -> None:
+    resolved = graph.code[node]
+    if resolved.flags.isdisjoint(("Load", "Store", "Atomic")):
+        return
+    for space in {space for flag in resolved.flags for space in _SPACES.get(flag, ())}:
+        if space in writer:
+            graph.add(writer[space], node)
+        if _is_plain_load(resolved):
+            readers[space].append(node)
+        else:
+            for reader in readers.pop(space, ()):
+                graph.add(reader, node)
+            writer[space] = node
+
+
+def _is_plain_load(resolved: Resolved) -> bool:
+    """A load with a scope is how atomic and volatile loads are written."""
+    return resolved.flags.isdisjoint(("Store", "Atomic")) and not resolved.modifiers.get("scope")

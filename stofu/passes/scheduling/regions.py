@@ -1,0 +1,129 @@
+"""Cuts each block at the instructions that nothing may pass, and schedules the regions between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import groupby
+
+from stofu.analysis.accesses import MODE, Unit, accesses
+from stofu.analysis.addresses import CONTROL
+from stofu.analysis.control_flow import Block
+from stofu.analysis.counters import wait_counts
+from stofu.analysis.cycles import Estimate
+from stofu.analysis.editing import Editor
+from stofu.analysis.liveness import Liveness
+from stofu.isa.resolved import Resolved
+from stofu.passes._remarks import remark
+from stofu.passes.scheduling.budget import Budget
+from stofu.passes.scheduling.conditions import CONDITIONS, Conditions
+from stofu.passes.scheduling.dependences import FENCES, Graph, add_memory_edges, add_register_edges
+from stofu.passes.scheduling.list_scheduler import ListScheduler
+from stofu.passes.scheduling.pairs import Pairing
+from stofu.passes.scheduling.pressure import Pressure
+
+_FIXED = CONTROL | {
+    *("HasSideEffect", "IndirectRegister", "SetRegister", "SendMessage", "Trap"),
+    *("Hint", "Nop", "Padding", "WaitAlu", "WaitTensorCnt"),
+}
+
+
+def reorder(editor: Editor, budget: Budget | None) -> None:
+    """The code must have only the waits that order memory, and no hints that count instructions.
+
+    Physical registers need no budget: their dependences already bound what is live.
+    """
+    scheduler = _Scheduler(editor, budget)
+    for block in editor.flow.order:
+        scheduler.schedule(block)
+    editor.commit()
+
+
+def _is_fixed(resolved: Resolved, wave_size: int) -> bool:
+    if not FENCES.isdisjoint(resolved.flags):
+        return False
+    return not _FIXED.isdisjoint(resolved.flags) or MODE in accesses(resolved, wave_size).writes
+
+
+class _Scheduler:
+    def __init__(self, editor: Editor, budget: Budget | None):
+        self.editor = editor
+        self.budget = budget
+        self.flow = flow = editor.flow
+        self.accessed = [accesses(each, flow.wave_size) for each in flow.resolved]
+        self.liveness = Liveness(flow)
+        self.estimate = Estimate(flow)
+
+    @cached_property
+    def counted(self) -> set[str]:
+        """A wait that leaves some operations outstanding relies on the order of those on its counter."""
+        waits = (wait_counts(self.flow.target, each) for each in set(self.flow.resolved))
+        return {name for counts in waits for name, count in counts.items() if count}
+
+    def schedule(self, block: Block) -> None:
+        arriving = {unit: event.time for unit, event in self.estimate.entry[block].results.items()}
+        for span, live_out in reversed(list(self._regions(block))):
+            self._schedule_region(span, live_out, arriving if span[0] == block.span[0] else {})
+
+    def _regions(self, block: Block) -> Iterator[tuple[range, frozenset[Unit]]]:
+        """Last first, each with the condition codes that are live after it."""
+        flow = self.flow
+        live = CONDITIONS & self.liveness.live_out(block)
+        backwards = reversed(block.span)
+        for is_fixed, run in groupby(
+            backwards, lambda index: _is_fixed(flow.resolved[index], flow.wave_size)
+        ):
+            indexes = list(run)
+            if not is_fixed and len(indexes) > 1:
+                yield range(indexes[-1], indexes[0] + 1), live
+            for index in indexes:
+                live = self._live_before(index, live)
+
+    def _live_before(self, index: int, live: frozenset[Unit]) -> frozenset[Unit]:
+        if index in self.liveness.lanes.hidden:
+            remark(self.flow.ops[index], "nothing is moved past this: it may use any register")
+            return CONDITIONS
+        reads, writes = self.accessed[index]
+        return (live - writes) | (CONDITIONS & reads)
+
+    def _schedule_region(self, span: range, live_out: frozenset[Unit], arriving: dict[Unit, int]) -> None:
+        flow, part = self.flow, slice(span.start, span.stop)
+        graph = Graph(flow.resolved[part], self.accessed[part])
+        add_register_edges(graph)
+        add_memory_edges(graph, flow.target, self.counted)
+        scheduler = ListScheduler(
+            graph,
+            Conditions(graph, live_out),
+            self._pressures(part),
+            Pairing(graph.code, flow.target, flow.wave_size),
+            _earliest(graph, arriving),
+        )
+        order = []
+        for node, partner, pair in scheduler.steps():
+            order.append(span[node])
+            if partner is not None and pair is not None:
+                order.append(span[partner])
+                self.editor.replace(span[node], pair)
+                self.editor.remove(span[partner])
+        self.editor.reorder(order)
+
+    def _pressures(self, part: slice) -> list[Pressure]:
+        if self.budget is None:
+            return []
+        profiles = zip(*self.liveness.pressure[part], strict=True)
+        return [
+            Pressure(bank, limit, list(profile), self.accessed[part], self.liveness.dying[part])
+            for bank, limit, profile in zip("vs", self.budget, profiles, strict=True)
+        ]
+
+
+def _earliest(graph: Graph, arriving: dict[Unit, int]) -> list[int]:
+    """When each node's sources arrive from earlier blocks."""
+    earliest = [0] * len(graph)
+    for node, (reads, writes) in enumerate(graph.accessed):
+        if not arriving:
+            break
+        earliest[node] = max((arriving[unit] for unit in arriving.keys() & (reads | writes)), default=0)
+        for unit in writes:
+            arriving.pop(unit, None)
+    return earliest
