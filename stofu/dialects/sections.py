@@ -57,7 +57,7 @@ def elf_of(op: Operation) -> dict[str, Any] | None:
 class ValuesOp(Operation):
     """Base of ops that are a list of numbers and strings: `gfx.fill 96, 4, 0`."""
 
-    traits: ClassVar[OpTraits] = OpTraits(set())
+    traits: ClassVar[OpTraits] = OpTraits(tuple)
     shape: ClassVar[str]
     """A pattern for the list, with `n` for a number, `s` for a string and `b` for bytes."""
     usage: ClassVar[str]
@@ -244,7 +244,7 @@ class SectionOp(ValuesOp):
     """`gfx.section ".rodata", "a", "progbits" { ... }`: a name, flags, a type and what `.section` adds."""
 
     name = "gfx.section"
-    traits: ClassVar[OpTraits] = OpTraits({NoTerminator()})
+    traits: ClassVar[OpTraits] = OpTraits(lambda: (NoTerminator(),))
     shape, usage = "sss[ns]*", "a name, flags and a type"
 
     def holding(self, ops: Iterable[Operation]) -> Self:

@@ -82,8 +82,12 @@ def parse_asm(line: str, symbols: Symbols | None = None) -> Instruction:
     match = _MNEMONIC.match(line)
     if not match:
         raise StofuError(f"expected an instruction, found {line.strip()[:40]!r}")
-    name, suffix = split_mnemonic(match[1])
-    return _parse(name, suffix, line[match.end() :], symbols or no_symbols, ir=False)
+    return parse_statement(match[1], line[match.end() :], symbols or no_symbols)
+
+
+def parse_statement(mnemonic: str, text: str, symbols: Symbols) -> Instruction:
+    """`parse_asm`, for a line whose first word has been split off."""
+    return _parse(*split_mnemonic(mnemonic), text, symbols, ir=False)
 
 
 def parse_ir(name: str, text: str) -> Instruction:

@@ -1,0 +1,1 @@
+"""The assembler language: lines, macros and conditions, symbols, and directives."""

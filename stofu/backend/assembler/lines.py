@@ -1,0 +1,60 @@
+"""Splits assembly text into lines of code and their comments."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from stofu.errors import Location, StofuError
+from stofu.isa.expression import STRING
+
+_MAY_HAVE_COMMENT = re.compile(r"[;/#]|amdgpu_metadata")
+_CODE = re.compile(rf"""(?:[^;/"']+|{STRING}|'(?:[^\\]|\\.)'|["']|/(?![/*]))*+""")
+_YAML = re.compile(rf"""(?:[^;/"']+|{STRING}|'[^']*'|["']|/(?![/*]))*+""")
+_C_DIRECTIVE = re.compile(r"\s*#\s*(include\s*[<\"]|define\s+\w|(if|ifdef|ifndef)\s+\w+\s*$)")
+
+
+class Line(NamedTuple):
+    code: str
+    """With its indentation."""
+    comment: str | None
+    number: int
+    file: str
+
+
+def split_lines(text: str, file: str) -> list[Line]:
+    """Blank lines are left out. A `/* */` comment counts as a space, even across lines, as it does for LLVM."""
+    lines = []
+    pattern = _CODE
+    numbered = enumerate(text.split("\n"), 1)
+    for number, rest in numbered:
+        if not _MAY_HAVE_COMMENT.search(rest):
+            if rest and not rest.isspace():
+                lines.append(Line(rest, None, number, file))
+            continue
+        if _C_DIRECTIVE.match(rest) and pattern is _CODE and rest.startswith("#") and rest[1] != " ":
+            message = "this line needs the C preprocessor; run it on the file first"
+            raise StofuError(message, Location(file, number, 1))
+        code, comments, last = "", [], number
+        while rest:
+            match = pattern.match(rest)
+            end = match.end() if match and not rest.lstrip().startswith("#") else 0
+            code, rest = code + rest[:end], rest[end:]
+            if not rest.startswith("/*"):
+                comments += [rest.strip().lstrip(";/#").strip()] if rest else []
+                break
+            number = number if code.strip() else last
+            inside, closed, rest = rest[2:].partition("*/")
+            comments.append(inside.strip())
+            code += " " * (len(inside) + 4)
+            while not closed:
+                if (following := next(numbered, None)) is None:
+                    raise StofuError("this comment has no closing */", Location(file, last, 1))
+                inside, closed, rest = following[1].partition("*/")
+                comments[-1] += "\n" + inside.rstrip()
+                if closed:
+                    last = following[0]
+                    number, code = (number, code) if code.strip() else (last, " " * (len(inside) + 2))
+        pattern = {".amdgpu_metadata": _YAML, ".end_amdgpu_metadata": _CODE}.get(code.strip(), pattern)
+        lines.append(Line(code, " ".join(comments).strip() if comments else None, number, file))
+    return lines

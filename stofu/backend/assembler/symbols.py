@@ -1,0 +1,81 @@
+"""The symbols of an assembly file, as they stand at the line being read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from stofu.errors import StofuError
+from stofu.isa.expression import Expression, Name, names_in, substitute
+
+BUILT_IN = ".amdgcn."
+
+
+class SymbolTable:
+    def __init__(self, built_in: Callable[[str], int | None], mark: Callable[[str], None]):
+        """`built_in` gives the value of an `.amdgcn.` symbol. `mark` puts a label at the present place."""
+        self.labels: set[str] = set()
+        self.values: dict[str, Expression] = {}
+        self.changed: set[str] = set()
+        """The symbols that have had more than one value."""
+        self._first: dict[str, Expression] = {}
+        self._numeric: Counter[str] = Counter()
+        self._built_in = built_in
+        self._mark = mark
+
+    def is_defined(self, name: str) -> bool:
+        return name in self.labels or name in self.values or self._built_in(name) is not None
+
+    def value(self, name: str) -> Expression | None:
+        """What a name stands for in an expression. None if it stands for itself."""
+        value = self.values.get(name)
+        if value is not None:
+            return value if isinstance(value, int) else self.settled(value)
+        if name == ".":
+            return self.here()
+        if name[:-1].isdigit() and name[-1] in "bf":
+            return self._numeric_label(str(int(name[:-1])), name[-1])
+        return self._built_in(name) if name.startswith(BUILT_IN) else None
+
+    def here(self) -> Name:
+        self._numeric["."] += 1
+        self._mark(name := f".Lhere.{self._numeric['.']}")
+        return Name(name)
+
+    def _numeric_label(self, number: str, direction: str) -> Name:
+        count = self._numeric[number] + (direction == "f")
+        if not count:
+            raise StofuError(f"'{number}b' refers to a label '{number}:' that has not been defined")
+        return Name(f".L{number}.{count}")
+
+    def settled(self, expression: Expression, depth: int = 0) -> Expression:
+        """A name that was used before it had a value takes the first one that it was given."""
+
+        def value_of(name: Name) -> Expression:
+            if name.text not in self._first or name.specifier:
+                return name
+            if depth > 50:
+                raise StofuError(f"'{name.text}' is defined in terms of itself, or over 50 steps")
+            self._first[name.text] = self.settled(self._first[name.text], depth + 1)
+            return self._first[name.text]
+
+        return substitute(expression, value_of)
+
+    def define_label(self, name: str) -> str:
+        """Returns the label's name in the module: a numeric label gets a new one each time."""
+        if name.isdigit():
+            self._numeric[number := str(int(name))] += 1
+            name = self._numeric_label(number, "b").text
+        if name in self.labels or name in self.values:
+            raise StofuError(f"'{name}' is defined twice")
+        self.labels.add(name)
+        return name
+
+    def assign(self, name: str, value: Expression) -> None:
+        if name in self.labels or name == ".":
+            raise StofuError(f"'{name}' is a label, so it cannot be set")
+        if any(each.text == name for each in names_in(value)):
+            raise StofuError(f"'{name}' is defined in terms of itself")
+        if self._first.setdefault(name, value) != value:
+            self.changed.add(name)
+        self.values[name] = value

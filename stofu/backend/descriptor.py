@@ -1,0 +1,274 @@
+"""A kernel's descriptor: its `.amdhsa_` settings, their defaults, and its 64 bytes.
+
+The layout is that of "Kernel Descriptor" in LLVM's AMDGPUUsage.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from stofu.dialects.attributes import from_python
+from stofu.dialects.code import CodeOp, FuncOp, KernelOp, LabelOp, code_in, kernels_in
+from stofu.dialects.instructions import InstructionOp
+from stofu.dialects.locations import location_of
+from stofu.dialects.sections import DESCRIPTOR_BYTES
+from stofu.dialects.target import target_of
+from stofu.errors import StofuError, suggestion
+from stofu.isa.operands import Register, Symbolic
+from stofu.isa.spec import Arch
+
+
+class _Setting(NamedTuple):
+    name: str
+    bit: int | None
+    """Its place in the descriptor. None if it has none of its own."""
+    width: int = 1
+    default: int = 0
+    since: tuple[int, ...] = (0,)
+    before: tuple[int, ...] = (99,)
+    """With `since`, the target versions that have it."""
+
+
+ENTRY_OFFSET_AT = 16
+_RSRC3, _RSRC1, _RSRC2, _PROPERTIES, _PRELOAD = (8 * byte for byte in (44, 48, 52, 56, 58))
+_EXCEPTIONS = "fp_ieee_invalid_op fp_denorm_src fp_ieee_div_zero fp_ieee_overflow fp_ieee_underflow"
+_SETTINGS = (
+    _Setting("group_segment_fixed_size", 0, 32),
+    _Setting("private_segment_fixed_size", 32, 32),
+    _Setting("kernarg_size", 64, 32),
+    _Setting("user_sgpr_count", _RSRC2 + 1, 5),
+    _Setting("user_sgpr_dispatch_ptr", _PROPERTIES + 1),
+    _Setting("user_sgpr_queue_ptr", _PROPERTIES + 2),
+    _Setting("user_sgpr_kernarg_segment_ptr", _PROPERTIES + 3),
+    _Setting("user_sgpr_dispatch_id", _PROPERTIES + 4),
+    _Setting("user_sgpr_private_segment_size", _PROPERTIES + 6),
+    _Setting("user_sgpr_kernarg_preload_length", _PRELOAD, 7, before=(10,)),
+    _Setting("user_sgpr_kernarg_preload_offset", _PRELOAD + 7, 9, before=(10,)),
+    _Setting("user_sgpr_kernarg_preload_length", _PRELOAD, 7, since=(12, 5)),
+    _Setting("user_sgpr_kernarg_preload_offset", _PRELOAD + 7, 9, since=(12, 5)),
+    _Setting("wavefront_size32", _PROPERTIES + 10, default=1, since=(10,)),
+    _Setting("uses_dynamic_stack", _PROPERTIES + 11),
+    _Setting("enable_private_segment", _RSRC2),
+    _Setting("system_sgpr_workgroup_id_x", _RSRC2 + 7, default=1),
+    _Setting("system_sgpr_workgroup_id_y", _RSRC2 + 8),
+    _Setting("system_sgpr_workgroup_id_z", _RSRC2 + 9),
+    _Setting("system_sgpr_workgroup_info", _RSRC2 + 10),
+    _Setting("system_vgpr_workitem_id", _RSRC2 + 11, 2),
+    _Setting("next_free_vgpr", None, 11),
+    _Setting("next_free_sgpr", None, 7),
+    _Setting("accum_offset", None, 9, before=(10,)),
+    _Setting("named_barrier_count", None, 3, since=(12, 5)),
+    _Setting("reserve_vcc", None, default=1),
+    _Setting("reserve_xnack_mask", None),
+    _Setting("float_round_mode_32", _RSRC1 + 12, 2),
+    _Setting("float_round_mode_16_64", _RSRC1 + 14, 2),
+    _Setting("float_denorm_mode_32", _RSRC1 + 16, 2),
+    _Setting("float_denorm_mode_16_64", _RSRC1 + 18, 2, default=3),
+    _Setting("dx10_clamp", _RSRC1 + 21, default=1, before=(12,)),
+    _Setting("ieee_mode", _RSRC1 + 23, default=1, before=(12,)),
+    _Setting("fp16_overflow", _RSRC1 + 26),
+    _Setting("tg_split", _RSRC3 + 16, before=(10,)),
+    _Setting("workgroup_processor_mode", _RSRC1 + 29, default=1, since=(10,), before=(12, 5)),
+    _Setting("memory_ordered", _RSRC1 + 30, default=1, since=(10,)),
+    _Setting("forward_progress", _RSRC1 + 31, default=1, since=(10,)),
+    _Setting("inst_pref_size", _RSRC3 + 4, 8, since=(12,)),
+    _Setting("round_robin_scheduling", _RSRC1 + 21, since=(12,)),
+    *(
+        _Setting(f"exception_{name}", _RSRC2 + 24 + n)
+        for n, name in enumerate([*_EXCEPTIONS.split(), "fp_ieee_inexact", "int_div_zero"])
+    ),
+)
+_USER_SGPRS = {
+    "user_sgpr_dispatch_ptr": 2,
+    "user_sgpr_queue_ptr": 2,
+    "user_sgpr_kernarg_segment_ptr": 2,
+    "user_sgpr_dispatch_id": 2,
+    "user_sgpr_private_segment_size": 1,
+    "user_sgpr_kernarg_preload_length": 1,
+}
+_WITHOUT_DESCRIPTOR = {
+    "user_sgpr_kernarg_segment_ptr": 1,
+    "system_sgpr_workgroup_id_y": 1,
+    "system_sgpr_workgroup_id_z": 1,
+    "system_vgpr_workitem_id": 2,
+    "float_denorm_mode_32": 3,
+}
+_VGPR_BLOCKS_WIDTH = 6
+
+
+def _table(arch: Arch) -> dict[str, _Setting]:
+    return {each.name: each for each in _SETTINGS if each.since <= arch.version < each.before}
+
+
+def check_setting(arch: Arch, name: str, value: int) -> None:
+    table = _table(arch)
+    if name not in table:
+        raise StofuError(f"{arch.name} has no descriptor setting '{name}'{suggestion(name, table)}")
+    limits = {"next_free_vgpr": arch.max_vgpr + arch.max_agpr, "next_free_sgpr": arch.max_sgpr}
+    if not 0 <= value <= (limit := limits.get(name, 2 ** table[name].width - 1)):
+        raise StofuError(f"the descriptor's {name} must be between 0 and {limit}, not {value}")
+
+
+def _user_sgprs(values: Mapping[str, int]) -> int:
+    return sum(size * values.get(name, 0) for name, size in _USER_SGPRS.items())
+
+
+def _declared(kernel: KernelOp) -> dict[str, int]:
+    """The kernel's own settings, and those that its declarations imply."""
+    descriptor = kernel.descriptor
+    values = dict(_WITHOUT_DESCRIPTOR if descriptor is None else descriptor)
+    if "lds" in kernel.attributes:
+        values["group_segment_fixed_size"] = kernel.lds_size
+    if "scratch" in kernel.attributes:
+        values["private_segment_fixed_size"] = kernel.scratch_size
+        values["enable_private_segment"] = int(kernel.scratch_size > 0)
+    if "args" in kernel.attributes or descriptor is None:
+        values["kernarg_size"] = max((each.offset + each.size for each in kernel.arguments or ()), default=0)
+    if "wavefront_size32" in _table(target_of(kernel).arch) and (
+        descriptor is None or kernel.wave_size == 64
+    ):
+        values["wavefront_size32"] = int(kernel.wave_size == 32)
+    return values
+
+
+def stated_settings(kernel: KernelOp) -> dict[str, int]:
+    """The settings that assembly must state for the kernel, checked."""
+    arch, values = target_of(kernel).arch, _declared(kernel)
+    if not {"next_free_vgpr", "next_free_sgpr"} <= values.keys():
+        values = _counts(kernel, {}) | values
+    try:
+        for name, value in values.items():
+            check_setting(arch, name, value)
+        if values.get("user_sgpr_count", 99) < (needed := _user_sgprs(values)):
+            raise StofuError(f"the descriptor enables {needed} user SGPRs, more than its user_sgpr_count")
+    except StofuError as error:
+        raise error.at(location_of(kernel)) from None
+    return {name: values[name] for name in _table(arch) if name in values}
+
+
+def with_defaults(arch: Arch, stated: Mapping[str, int]) -> dict[str, int]:
+    defaults = {name: each.default for name, each in _table(arch).items()}
+    return {**defaults, "user_sgpr_count": _user_sgprs(stated), **stated}
+
+
+def settings(kernel: KernelOp) -> dict[str, int]:
+    """Every `.amdhsa_` setting without its prefix, with defaults and computed register counts filled in."""
+    return with_defaults(target_of(kernel).arch, stated_settings(kernel))
+
+
+def entry_registers(kernel: KernelOp) -> list[Register]:
+    """The SGPRs and VGPRs that hold a value when the kernel starts."""
+    arch = target_of(kernel).arch
+    values = with_defaults(arch, _declared(kernel))
+    count = values["user_sgpr_count"] + values["system_sgpr_workgroup_info"]
+    if arch.version < (12,):  # from then on, the workgroup ids arrive in ttmp registers
+        count += sum(values[f"system_sgpr_workgroup_id_{axis}"] for axis in "xyz")
+    return [*(Register("s", index) for index in range(count)), Register("v", 0)]
+
+
+def register_ends(registers: Iterable[Register]) -> dict[str, int]:
+    """For each bank, one more than the highest physical register."""
+    ends = dict.fromkeys(("v", "s", "a", "ttmp"), 0)
+    for register in registers:
+        if (end := register.index + register.count) > ends[register.bank] and not register.virtual:
+            ends[register.bank] = end
+    return ends
+
+
+def _instruction_ops(code: CodeOp) -> list[InstructionOp]:
+    return [op for op in code.body.ops if isinstance(op, InstructionOp)]
+
+
+def _flags(code: CodeOp) -> set[str]:
+    target = target_of(code)
+    names = {type(op).__name__ for op in _instruction_ops(code)}
+    specs = (target.lookup(name) or target.by_logical.get(name) for name in names)
+    return {flag for spec in specs if spec for flag in spec.flags}
+
+
+def _reachable(kernel: KernelOp, flags: set[str]) -> list[CodeOp]:
+    """The code that the kernel may run. An address in a register may be that of any function."""
+    others = [code for code in code_in(_root(kernel)) if code is not kernel]
+    calls = bool(flags & {"Call", "IndirectBranch"})
+    if not others or not (calls or "Branch" in flags):
+        return [kernel]
+    last = (op.instruction.operands[-1:] for op in _instruction_ops(kernel))
+    named = {operand.text for operands in last for operand in operands if isinstance(operand, Symbolic)}
+    named -= _labels(kernel)
+    return [kernel] + [
+        code
+        for code in others
+        if (calls and isinstance(code, FuncOp)) or (named and named & (_labels(code) | {code.symbol}))
+    ]
+
+
+def _root(op: Operation) -> Operation:
+    around = op.parent_op()
+    return _root(around) if around else op
+
+
+def _labels(code: CodeOp) -> set[str]:
+    return {op.text for op in code.body.ops if isinstance(op, LabelOp)}
+
+
+def _counts(kernel: KernelOp, former: Mapping[str, int]) -> dict[str, int]:
+    flags = _flags(kernel)
+    reachable = _reachable(kernel, flags)
+    used = [
+        each for code in reachable for op in _instruction_ops(code) for each in op.instruction.registers()
+    ]
+    ends = register_ends(used + entry_registers(kernel))
+    counts = {"next_free_vgpr": ends["v"], "next_free_sgpr": ends["s"]}
+    if "accum_offset" in _table(target_of(kernel).arch):
+        counts["accum_offset"] = -(-ends["v"] // 4) * 4
+        counts["next_free_vgpr"] = counts["accum_offset"] + ends["a"] if ends["a"] else ends["v"]
+    if "IndirectRegister" in flags.union(*map(_flags, reachable[1:])):  # its operands do not show its reach
+        return {name: max(count, former.get(name, 0)) for name, count in counts.items()}
+    return counts
+
+
+def metadata_counts(values: Mapping[str, int]) -> dict[str, int]:
+    vcc = 2 * values.get("reserve_vcc", 1)
+    return {".sgpr_count": values["next_free_sgpr"] + vcc, ".vgpr_count": values["next_free_vgpr"]}
+
+
+def refresh_counts(code: CodeOp) -> None:
+    """Brings descriptors and metadata up to date after the registers of a kernel or function have changed."""
+    for kernel in [code] if isinstance(code, KernelOp) else kernels_in(_root(code)):
+        if (descriptor := kernel.descriptor) is None or code not in _reachable(kernel, _flags(kernel)):
+            continue
+        descriptor |= _counts(kernel, descriptor)
+        if "reserve_vcc" in descriptor:
+            descriptor["reserve_vcc"] = 1  # a pass may have chosen an encoding that uses it
+        kernel.attributes["descriptor"] = from_python(descriptor)
+        if metadata := kernel.metadata:
+            kernel.attributes["metadata"] = from_python(metadata | metadata_counts(descriptor))
+
+
+def _vgpr_block(values: Mapping[str, int]) -> int:
+    return 8 if values["wavefront_size32"] else 4
+
+
+def pack(arch: Arch, values: Mapping[str, int], entry_offset: int) -> bytes:
+    """`values` has every setting. `entry_offset` leads from the descriptor to the code."""
+    blocks = (max(values["next_free_vgpr"], 1) - 1) // _vgpr_block(values)
+    bits = blocks << _RSRC1 | entry_offset % 2**64 << 8 * ENTRY_OFFSET_AT
+    for name, setting in _table(arch).items():
+        if setting.bit is not None:
+            bits |= values[name] << setting.bit
+    return bits.to_bytes(DESCRIPTOR_BYTES, "little")
+
+
+def unpack(arch: Arch, data: bytes) -> dict[str, int]:
+    """The settings that the bytes hold. They round the VGPR count up, and leave the SGPR count out."""
+    bits = int.from_bytes(data, "little")
+    values = {
+        name: bits >> each.bit & (1 << each.width) - 1
+        for name, each in _table(arch).items()
+        if each.bit is not None
+    }
+    blocks = bits >> _RSRC1 & (1 << _VGPR_BLOCKS_WIDTH) - 1
+    return values | {"next_free_vgpr": (blocks + 1) * _vgpr_block(values)}

@@ -1,0 +1,76 @@
+"""The GPU that a file names, such as `gfx942:xnack-`, and its code object version."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from xdsl.ir import Operation
+
+from stofu.dialects.attributes import from_python, to_python
+from stofu.dialects.locations import error_at
+from stofu.dialects.target import set_target, target_of
+from stofu.errors import StofuError
+from stofu.isa.target import Target, load_target, target_names
+
+TRIPLE = "amdgcn-amd-amdhsa--"
+VERSIONS = (4, 5, 6)
+DEFAULT_VERSION = 6
+
+_ID_KEY, _VERSION_KEY = "gfx.target_id", "gfx.code_object_version"
+_TWINS = {"gfx1200": "gfx1201"}
+_ID = re.compile(r"(\w[\w-]*)(:\w+[+-])*")
+
+Folders = Sequence[str | os.PathLike[str]]
+
+
+def id_in(triple: str) -> str:
+    """Triton 3.9 writes `amdgpu12.01-amd-amdhsa-unknown-gfx1201`."""
+    match = re.fullmatch(rf"amd(?:gcn|gpu[\d.]*)-amd-amdhsa-\w*-({_ID.pattern})", triple)
+    if not match:
+        raise StofuError(f"unknown target '{triple}'; expected one such as '{TRIPLE}gfx1201'")
+    return match[1]
+
+
+def target_for(target_id: str, asked: Target | None, defs: Folders) -> Target:
+    """The tables for a file that names `target_id`, where the user may have `asked` for a target."""
+    processor = target_id.partition(":")[0]
+    name = _TWINS.get(processor, processor)
+    if asked is not None:
+        if asked.name not in (processor, name):
+            raise StofuError(f"the file is for {processor}, not {asked.name}")
+        return asked
+    known = target_names(defs)
+    if processor not in known and name not in known:
+        raise StofuError(
+            f"the file is for {processor}, which has no tables; known targets: {', '.join(known)}"
+        )
+    return load_target(name if name in known else processor, defs)
+
+
+def record(module: Operation, target: Target, target_id: str, version: int) -> None:
+    set_target(module, target)
+    if target_id != target.name:
+        module.attributes[_ID_KEY] = from_python(target_id)
+    if version != DEFAULT_VERSION:
+        module.attributes[_VERSION_KEY] = from_python(version)
+
+
+def id_of(module: Operation) -> str:
+    target_id = to_python(module.attributes.get(_ID_KEY)) or target_of(module).name
+    if not isinstance(target_id, str) or not _ID.fullmatch(target_id):
+        raise error_at(module, f"{target_id!r} is not a target id")
+    return target_id
+
+
+def check_version(version: object) -> int:
+    if not isinstance(version, int) or version not in VERSIONS:
+        raise StofuError(
+            f"code object version {version} is not supported; use {VERSIONS[0]} to {VERSIONS[-1]}"
+        )
+    return version
+
+
+def version_of(module: Operation) -> int:
+    return check_version(to_python(module.attributes.get(_VERSION_KEY)) or DEFAULT_VERSION)
