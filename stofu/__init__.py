@@ -8,8 +8,7 @@ from stofu.errors import Finding, Location, StofuError, TableWarning, Trap
 if TYPE_CHECKING:
     from stofu.analysis.lint import lint
     from stofu.backend.asm_printer import to_asm
-    from stofu.backend.code_object import to_code_object
-    from stofu.backend.layout import to_bytes
+    from stofu.backend.code_object import to_bytes, to_code_object
     from stofu.loading import load, loads
     from stofu.pipeline import run_passes
     from stofu.sim.launch import Report, launch
@@ -36,7 +35,7 @@ _HOMES = {
     "lint": "analysis.lint",
     "to_asm": "backend.asm_printer",
     "to_code_object": "backend.code_object",
-    "to_bytes": "backend.layout",
+    "to_bytes": "backend.code_object",
     "load": "loading",
     "loads": "loading",
     "run_passes": "pipeline",

@@ -97,6 +97,8 @@ _WITHOUT_DESCRIPTOR = {
     "float_denorm_mode_32": 3,
 }
 _VGPR_BLOCKS_WIDTH = 6
+# The entry offset, the VGPR count, and an SGPR count that older compilers wrote and the hardware ignores.
+_DERIVED_BITS = (2**64 - 1) << 8 * ENTRY_OFFSET_AT | (2**10 - 1) << _RSRC1
 
 
 def _table(arch: Arch) -> dict[str, _Setting]:
@@ -270,5 +272,10 @@ def unpack(arch: Arch, data: bytes) -> dict[str, int]:
         for name, each in _table(arch).items()
         if each.bit is not None
     }
+    known = sum((1 << each.width) - 1 << each.bit for each in _table(arch).values() if each.bit is not None)
+    if unknown := bits & ~known & ~_DERIVED_BITS:
+        raise StofuError(
+            f"the descriptor sets bit {unknown.bit_length() - 1}, which no {arch.name} setting has"
+        )
     blocks = bits >> _RSRC1 & (1 << _VGPR_BLOCKS_WIDTH) - 1
     return values | {"next_free_vgpr": (blocks + 1) * _vgpr_block(values)}

@@ -21,6 +21,7 @@ from stofu.isa.expression import Apply, Expression, Name, apply, names_in
 from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Int, Symbolic
 from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.target import Target
 
 PAGE = 0x1000
 _ELSEWHERE = 0x1357_9BDF_0246_8000
@@ -92,12 +93,15 @@ class Linker:
     def link(self) -> Image:
         program = self.placement.program
         program.target.require("Encode")
-        sections = tuple(self._section(output) for output in self.placement.outputs.values())
+        sections = tuple(
+            self.section(output)
+            for output in sorted(self.placement.outputs.values(), key=lambda each: each.address)
+        )
         symbols = {name: output.address + offset for name, (output, offset) in self.placement.labels.items()}
         entries = {chunk.code: symbols[chunk.code.symbol] for chunk in program.chunks() if chunk.code}
         return Image(sections, symbols, dict(sorted(self._instructions.items())), entries, self._landing)
 
-    def _section(self, output: Output) -> LoadedSection:
+    def section(self, output: Output) -> LoadedSection:
         for op, _, offset, size in reversed(output.entries):
             if size and type(op) is AlignOp and len(op.values) < 4 and output.executable:
                 end = output.address + offset + size
@@ -126,8 +130,7 @@ class Linker:
             case AlignOp() if len(op.values) == 4:
                 return _repeated(op.values[2], op.values[3], entry.size)
             case AlignOp() if output.executable:
-                nop = self.placement.program.target.resolve(Instruction("s_nop", (Int(0),)), 32)
-                return bytes(entry.size % 4) + encode(nop, lambda _: 0) * (entry.size // 4)
+                return code_padding(self.placement.program.target, entry.size)
             case DescriptorOp():
                 program = self.placement.program
                 offset = self.placement.evaluate(Name(op.values[0])) - address
@@ -155,7 +158,10 @@ class Linker:
 
         end = address + entry.size
         self._instructions[address] = Placed(op, resolved, address, values, self._landing.get(end, end))
-        return encode(resolved, value_of, fill_idle=FILL_IDLE_KEY in self.placement.program.module.attributes)
+        fill_idle = (
+            FILL_IDLE_KEY in op.attributes or FILL_IDLE_KEY in self.placement.program.module.attributes
+        )
+        return encode(resolved, value_of, fill_idle=fill_idle)
 
     def _branch(self, expression: Expression, text: str, address: int, size: int) -> int:
         if isinstance(expression, int):
@@ -163,8 +169,6 @@ class Linker:
         words, rest = divmod(self.placement.evaluate(expression, address) - address - size, 4)
         if rest:
             raise StofuError(f"'{text}' is not on a 4-byte boundary")
-        if not -(2**15) <= words < 2**15:
-            raise StofuError(f"'{text}' is too far away: {4 * words} bytes, and a branch reaches 128 KiB")
         return words
 
     def _data(self, op: DataOp, entry: Entry, address: int) -> bytes:
@@ -204,6 +208,11 @@ _SPECIFIERS = {"", "rel64", "abs64", "gotpcrel"} | {
 }
 
 
+def code_padding(target: Target, size: int) -> bytes:
+    nop = target.resolve(Instruction("s_nop", (Int(0),)), target.arch.wavefront)
+    return bytes(size % 4) + encode(nop, lambda _: 0) * (size // 4)
+
+
 def _repeated(width: int, pattern: int, size: int) -> bytes:
     if size % width:
         raise StofuError(f"{size} bytes of padding are not a whole number of {width}-byte patterns")
@@ -211,10 +220,10 @@ def _repeated(width: int, pattern: int, size: int) -> bytes:
 
 
 def lay_out(module: Operation, base: int = 0) -> Image:
-    """The loadable sections from `base` on, with at least a page between one and the next."""
+    """The loadable sections from `base` on, in a linker's order, with a page or more between them."""
     placement = Placement(Program(module))
     address = base
-    for output in placement.outputs.values():
+    for output in sorted(placement.outputs.values(), key=lambda each: (each.writable, each.executable)):
         output.address = address + -address % max(output.alignment, 256)
         address = output.address + output.size + PAGE
         address += -address % PAGE

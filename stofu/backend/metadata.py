@@ -43,6 +43,13 @@ def entries(document: Any) -> dict[str, dict[str, Any]]:
     return {str(entry.get(".symbol", entry.get(".name"))).removesuffix(".kd"): entry for entry in listed}
 
 
+def merged(earlier: dict[str, Any] | None, document: Any) -> dict[str, Any]:
+    """A file has several documents if it was put together from several."""
+    entries(document)
+    earlier = earlier or {}
+    return {**earlier, **document, KERNELS: earlier.get(KERNELS, []) + document.get(KERNELS, [])}
+
+
 def attach(module: Operation, document: Any) -> None:
     by_name = entries(document)
     kernels = {kernel.symbol: kernel for kernel in kernels_in(module)}
@@ -57,8 +64,9 @@ def attach(module: Operation, document: Any) -> None:
 
 
 def _argument(argument: KernelArgument) -> dict[str, Any]:
-    entry = {".name": argument.name, ".offset": argument.offset, ".size": argument.size}
-    entry |= {".type_name": argument.type_name, ".value_kind": argument.kind}
+    entry = {".offset": argument.offset, ".size": argument.size, ".value_kind": argument.kind}
+    if not argument.hidden:
+        entry |= {".name": argument.name, ".type_name": argument.type_name}
     return entry | {".address_space": "global"} if argument.kind == "global_buffer" else entry
 
 

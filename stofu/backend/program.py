@@ -29,7 +29,7 @@ KERNEL_ALIGNMENT = 256
 TEXT = (".text", "ax", "progbits")
 RODATA = (".rodata", "a", "progbits")
 FILL_IDLE_KEY = "gfx.fill_idle_sources"
-"""On a module from an LLVM after 22, which puts a constant in the source fields that nothing uses."""
+"""On a module or instruction from an LLVM after 22, which puts a constant in the source fields that nothing uses."""
 
 
 @dataclass(eq=False)
@@ -64,6 +64,17 @@ class Declaration:
     visibility: str = "default"
     type: str = "notype"
     size: Expression | None = None
+
+
+def _holds_ops(op: Operation) -> bool:
+    return isinstance(op, CodeOp | SectionOp | ModuleOp) or op.name == "gpu.module"
+
+
+def _belongs(op: Operation) -> bool:
+    """Another compiler's module also holds its host code, which is not ours to assemble."""
+    if "gpu.kernel" in op.attributes or "kernel" in op.properties:
+        raise error_at(op, f"this {op.name} has not been compiled; run compile first")
+    return _holds_ops(op) or op.dialect_name() in ("gfx", "logical")
 
 
 class Program:
@@ -110,7 +121,7 @@ class Program:
 
     def _collect(self, ops: Iterable[Operation], header: tuple[Any, ...]) -> None:
         section = self._section(header)
-        for holds_ops, run in groupby(ops, lambda op: isinstance(op, CodeOp | SectionOp | ModuleOp)):
+        for holds_ops, run in groupby(filter(_belongs, ops), _holds_ops):
             if not holds_ops:
                 section.chunks.append(Chunk([self._checked(op) for op in run]))
                 continue

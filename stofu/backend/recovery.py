@@ -12,7 +12,6 @@ from stofu.backend.decode import decode
 from stofu.dialects.code import LabelOp
 from stofu.dialects.instructions import GfxOp
 from stofu.dialects.sections import AlignOp, ContentOp, DataOp, FillOp, ValuesOp
-from stofu.isa.expression import format_name
 from stofu.isa.operands import Int, Symbolic
 from stofu.isa.target import Target
 
@@ -44,8 +43,8 @@ def branches_to(ops: list[Operation], label: str) -> bool:
     return label in map(_named_target, ops)
 
 
-def _retargeted(op: GfxOp, label: str) -> GfxOp:
-    operands = (*op.instruction.operands[:-1], Symbolic(format_name(label)))
+def retargeted(op: GfxOp, text: str) -> GfxOp:
+    operands = (*op.instruction.operands[:-1], Symbolic(text))
     return op.with_instruction(replace(op.instruction, operands=operands))
 
 
@@ -57,7 +56,7 @@ def with_entry_label(body: list[Operation], name: str, fresh: Fresh) -> list[Ope
     return [
         entry,
         *(
-            _retargeted(op, entry.text) if isinstance(op, GfxOp) and _named_target(op) == name else op
+            retargeted(op, entry.text) if isinstance(op, GfxOp) and _named_target(op) == name else op
             for op in body
         ),
     ]
@@ -120,7 +119,7 @@ def _decode_run(run: list[Operation], target: Target, wave_size: int) -> list[Op
         result.append(op := GfxOp.of(found[0], owner.location, owner.attributes if first else None))
         offset += found[1]
         furthest = max(
-            furthest, offset if _falls_through(op, target) else 0, offset + (_jump(op, target) or -1)
+            furthest, offset if _falls_through(op, target) else 0, offset + (jump_of(op, target) or -1)
         )
     if offset < len(data) and offset and owners[offset - 1] is owners[offset]:
         rest = bytes(byte for n, byte in enumerate(data[offset:], offset) if owners[n] is owners[offset])
@@ -129,7 +128,7 @@ def _decode_run(run: list[Operation], target: Target, wave_size: int) -> list[Op
     return result + list(dict.fromkeys(owners[offset:]))
 
 
-def _jump(op: Operation, target: Target) -> int | None:
+def jump_of(op: Operation, target: Target) -> int | None:
     """For a branch or call by a number, the bytes from its end to its target."""
     if not isinstance(op, GfxOp) or not op.instruction.operands:
         return None
@@ -146,7 +145,7 @@ def _jump(op: Operation, target: Target) -> int | None:
 def _label_branches(ops: list[Operation], target: Target, wave_size: int, fresh: Fresh) -> list[Operation]:
     """A target that is not an instruction of this code, or lies across padding, stays a number."""
     kinds = {type(op) for op in _one_of_each(ops) if _flags(op, target) & {"Branch", "Call"}}
-    jumps = {op: jump for op in ops if type(op) in kinds and (jump := _jump(op, target)) is not None}
+    jumps = {op: jump for op in ops if type(op) in kinds and (jump := jump_of(op, target)) is not None}
     if not jumps:
         return ops
     starts: dict[int, Operation] = {}
@@ -169,5 +168,5 @@ def _label_branches(ops: list[Operation], target: Target, wave_size: int, fresh:
         if op in labels:
             result.append(LabelOp.of(labels[op], op.location))
         found = isinstance(op, GfxOp) and wanted.get(op) in starts
-        result.append(_retargeted(op, labels[starts[wanted[op]]]) if found else op)  # type: ignore[arg-type]
+        result.append(retargeted(op, labels[starts[wanted[op]]]) if found else op)  # type: ignore[arg-type]
     return result

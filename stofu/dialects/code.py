@@ -19,6 +19,7 @@ from stofu.dialects.definitions import verify_definitions
 from stofu.dialects.diagnostics import as_diagnostics
 from stofu.dialects.instructions import GfxOp, InstructionOp
 from stofu.dialects.locations import error_at, location_in, location_of
+from stofu.dialects.sections import SymbolOp
 from stofu.dialects.target import target_of
 from stofu.errors import StofuError, suggestion
 from stofu.isa.operands import Symbolic
@@ -207,6 +208,8 @@ def _symbols(root: Operation | Block | Region) -> Iterator[str]:
     for op in root.walk():
         if isinstance(op, LabelOp):
             yield op.text
+        elif isinstance(op, SymbolOp):
+            yield op.values[0]
         elif isinstance(name := op.get_attr_or_prop("sym_name"), StringAttr):
             yield name.data
 
@@ -267,7 +270,8 @@ class KernelOp(CodeOp):
         sizes = block if isinstance(block, list) else [block]
         if not 1 <= len(sizes) <= 3 or not all(isinstance(size, int) and size > 0 for size in sizes):
             raise StofuError("the block size must be one to three positive integers")
-        return (*sizes, 1, 1)[:3]
+        x, y, z = (*sizes, 1, 1)[:3]
+        return x, y, z
 
     def _verify_header(self) -> None:
         super()._verify_header()

@@ -165,7 +165,8 @@ class BytesOp(ContentOp):
 
     @classmethod
     def _parse_value(cls, parser: Parser) -> Value:
-        return parser.parse_bytes_literal()
+        text = parser.parse_optional_str_literal()  # xDSL's lexer calls it bytes only if it is not text
+        return parser.parse_bytes_literal() if text is None else text.encode()
 
 
 class FillOp(ContentOp):

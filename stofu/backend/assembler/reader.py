@@ -335,8 +335,5 @@ class Reader:
         lines = self.expander.block((".end_amdgpu_metadata",))
         places: list[Location | None] = [Location(line.file, line.number, 1) for line in lines]
         document = metadata_text.parse([line.code for line in lines], places)
-        metadata.entries(document)
-        earlier = self.listing.metadata or {}
-        kernels = earlier.get(metadata.KERNELS, []) + document.get(metadata.KERNELS, [])
-        self.listing.metadata = earlier | document | {metadata.KERNELS: kernels}
+        self.listing.metadata = metadata.merged(self.listing.metadata, document)
         self.listing.metadata_location = from_attribute(self.expander.location)

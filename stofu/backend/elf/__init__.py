@@ -1,0 +1,1 @@
+"""The ELF container of code objects, both ways."""
