@@ -65,7 +65,11 @@ def halves(resolved: Resolved) -> tuple[Resolved, ...]:
 def is_read(resolved: Resolved, argument: Argument) -> bool:
     """Whether the operand is a source, or a destination whose old value can survive."""
     slot = argument.slot
-    if not slot.is_destination or slot.read_write:
+    if not slot.is_destination:
+        return True
+    # What a D16 instruction keeps is the other half, which is a unit of its own.
+    writes_half = slot.bits <= 32 and not resolved.flags.isdisjoint(("D16Lo", "D16Hi"))
+    if slot.read_write and not writes_half:
         return True
     return bool(resolved.dpp) and not slot.lane_mask and _dpp_skips_lanes(resolved)
 

@@ -21,14 +21,14 @@ _FIRST_FIELD_SHIFT = 8
 
 
 def is_wait(resolved: Resolved) -> bool:
-    return bool(resolved.spec.waits) or "WaitIdle" in resolved.flags
+    return bool(resolved.spec.waits)
 
 
 def wait_counts(target: Target, resolved: Resolved) -> dict[str, int]:
     """How many operations a wait leaves outstanding, for each counter that it limits."""
-    if "WaitIdle" in resolved.flags:
-        return dict.fromkeys(target.counters, 0)
     names = resolved.spec.waits
+    if "WaitIdle" in resolved.flags:
+        return dict.fromkeys(names, 0)
     bits = immediate(resolved) if names else None
     if bits is None:
         return {}

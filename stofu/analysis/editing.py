@@ -37,15 +37,17 @@ _BRANCH_RANGE = range(-(1 << 15), 1 << 15)
 def editors(module: Operation) -> list[Editor]:
     """An editor for each kernel and function."""
     flows = [ControlFlow(code) for code in code_in(module)]
-    shared = next(filter(None, map(_numeric_way_out, flows)), None)
+    names = {name for flow in flows for name in (flow.code.symbol, *flow.labels)}
+    shared = next(filter(None, (_numeric_way_out(flow, names) for flow in flows)), None)
     return [Editor(flow, shared) for flow in flows]
 
 
-def _numeric_way_out(flow: ControlFlow) -> Obstacle | None:
+def _numeric_way_out(flow: ControlFlow, code_names: set[str]) -> Obstacle | None:
     """A number that spans other code pins the size of all code, since any of it may lie between."""
     for reference in sorted(flow.addresses.references):
-        if not reference.target.symbol and not 0 <= reference.target.offset <= flow.size:
-            reason = "this distance reaches outside its function and names no symbol"
+        symbol, offset = reference.target
+        if (symbol in code_names and offset) or not (symbol or 0 <= offset <= flow.size):
+            reason = "this distance reaches outside its function, to a place with no symbol of its own"
             return Obstacle(flow.ops[reference.holder], reason)
     return None
 

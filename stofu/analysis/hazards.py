@@ -75,7 +75,7 @@ def find_hazards(paths: Paths, *, repairing: bool) -> Iterator[Hazard]:
             pass
         return state
 
-    def after_call(call: Site, before: _State) -> _State:
+    def after_call(call: Site) -> _State:
         state = _State()
         _come_from_other_code(call, state, repairing)
         return state

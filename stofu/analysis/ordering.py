@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from stofu.analysis.accesses import Unit
-from stofu.analysis.control_flow import Block, ControlFlow
+from stofu.analysis.accesses import Unit, accesses, units_of
+from stofu.analysis.control_flow import Block, ControlFlow, reverse_postorder
 from stofu.analysis.counters import STORE_COUNTER
+from stofu.dialects.code import KernelOp
+from stofu.isa.operands import Register
 from stofu.isa.resolved import Resolved
 
 READING: Unit = -1
@@ -18,9 +20,15 @@ WRITING: Unit = -2
 SCOPED: Unit = -3
 """An access with a scope beyond its compute unit, which may be one side of a hand-off between waves."""
 INVALIDATING: Unit = -4
-SCALAR_READING: Unit = -5
-CALLERS: Unit = -6
+"""An invalidation that other waves may count on."""
+OWN_INVALIDATING: Unit = -5
+"""One within the workgroup, which serves only the wave's own later loads, and those cannot overtake it."""
+SCALAR_READING: Unit = -6
+CALLERS: Unit = -7
 """Whatever the function's caller left in flight."""
+
+_WORKGROUP_SCOPE = 1
+_USER_SGPRS = 16
 
 
 @lru_cache(maxsize=1 << 16)
@@ -32,7 +40,9 @@ def mark_of(resolved: Resolved) -> Unit | None:
     if "SMem" in flags:
         return SCALAR_READING if "Load" in flags else None
     if "CacheControl" in flags:
-        return WRITING if STORE_COUNTER in resolved.counters else INVALIDATING
+        if STORE_COUNTER in resolved.counters:
+            return WRITING
+        return INVALIDATING if resolved.modifiers.get("scope", 0) > _WORKGROUP_SCOPE else OWN_INVALIDATING
     if flags.isdisjoint(("Load", "Store", "Atomic")):
         return None
     if resolved.modifiers.get("scope"):
@@ -54,12 +64,38 @@ def marks_to_drain(resolved: Resolved) -> frozenset[Unit]:
     if "BarrierSignal" in resolved.flags:
         return frozenset({READING, SCALAR_READING, WRITING, SCOPED, INVALIDATING})
     mark = mark_of(resolved)
-    if mark == INVALIDATING:
+    if mark in (INVALIDATING, OWN_INVALIDATING):
         return frozenset({READING, WRITING, SCOPED})
     if mark is None or not writes_memory(resolved) or "DS" in resolved.flags:
         return frozenset()
     # A store can overtake the wave's own scalar load, which goes through another cache.
     return frozenset({SCALAR_READING, *((READING, WRITING, INVALIDATING) if mark == SCOPED else ())})
+
+
+def argument_loads(flow: ControlFlow) -> set[int]:
+    """A kernel's scalar loads through a pointer that it started with. No wave writes what those point to."""
+    if not isinstance(flow.code, KernelOp):
+        return set()
+    loads: dict[Register, list[int]] = {}
+    for index, resolved in enumerate(flow.resolved):
+        base = resolved.sources[0].operand if mark_of(resolved) == SCALAR_READING else None
+        if isinstance(base, Register) and not base.virtual and base.count == 2 and base.end <= _USER_SGPRS:
+            loads.setdefault(base, []).append(index)
+    return {index for base, indexes in loads.items() for index in _before_any_write(flow, base, indexes)}
+
+
+def _before_any_write(flow: ControlFlow, register: Register, indexes: list[int]) -> list[int]:
+    units = units_of(register)
+    writers = {
+        each for each in set(flow.resolved) if not accesses(each, flow.wave_size).writes.isdisjoint(units)
+    }
+    first_write: dict[Block, int] = {}
+    for index, resolved in enumerate(flow.resolved):
+        if resolved in writers or "Call" in resolved.flags:
+            first_write.setdefault(flow.block_of[index], index)
+    after = [successor for block in first_write for successor in block.successors]
+    late = set(reverse_postorder(after, lambda block: block.successors))
+    return [i for i in indexes if flow.block_of[i] not in late and i <= first_write.get(flow.block_of[i], i)]
 
 
 def barriers_before_writes(flow: ControlFlow) -> set[int]:

@@ -6,6 +6,7 @@ call does not seem to come back out of another.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -59,6 +60,32 @@ class _Node:
     skips_call: bool = False
 
 
+class _Worklist:
+    """Sweeps forward and backward in turn, so that facts cross a chain of back edges in one sweep too."""
+
+    def __init__(self, order: list[_Node]):
+        self._order = order
+        self._rank = {node: rank for rank, node in enumerate(order)}
+        self._queued = set(order)
+        self._heap = [(0, rank) for rank in range(len(order))]
+        self._now = (0, 0)
+
+    def __iter__(self) -> Iterator[_Node]:
+        while self._heap:
+            self._now = heappop(self._heap)
+            node = self._order[abs(self._now[1])]
+            self._queued.remove(node)
+            yield node
+
+    def add(self, nodes: list[_Node]) -> None:
+        sweep, passed = self._now
+        for node in nodes:
+            if node not in self._queued:
+                self._queued.add(node)
+                key = -self._rank[node] if sweep % 2 else self._rank[node]
+                heappush(self._heap, (sweep, key) if key > passed else (sweep + 1, -key))
+
+
 class Paths:
     """Every block of these functions is on a path: code that nothing reaches starts one of its own."""
 
@@ -94,36 +121,30 @@ class Paths:
         start: _State,
         run: Callable[[ControlFlow, Block, _State], _State],
         merge: Callable[[_State, _State], _State],
-        after_call: Callable[[Site, _State], _State],
+        after_call: Callable[[Site], _State],
     ) -> Iterator[tuple[ControlFlow, Block, _State]]:
         """The state at the start of each block, over all paths. No function may change its arguments.
 
-        `after_call` stands in for a call that is not followed. `run` need not be monotone: a block's state
+        `after_call` gives the state after a call that is not followed. `run` need not be monotone: a block's state
         is worked out afresh on its first visits, and only grows after that.
         """
-        rank = {node: number for number, node in enumerate(self._order)}
         roots = set(self._roots)
         before: dict[_Node, _State] = {}
         after: dict[_Node, _State] = {}
-        visits = [0] * len(rank)
-        queue, queued = [(0, number) for number in range(len(rank))], set(self._order)
-        while queue:
-            sweep, number = heappop(queue)
-            node = self._order[number]
-            queued.remove(node)
-            incoming = [after[each] for each in node.predecessors if each in after]
-            incoming = [before[node], *incoming] if visits[number] >= _FRESH_VISITS else incoming
+        visits: Counter[_Node] = Counter()
+        work = _Worklist(self._order)
+        for node in work:
+            incoming = [before[node]] if visits[node] >= _FRESH_VISITS else []
+            incoming += [after[each] for each in node.predecessors if each in after]
             state = reduce(merge, [*incoming, start] if node in roots else incoming)
-            if visits[number] and state == before[node]:
+            if node in before and state == before[node]:
                 continue
-            visits[number] += 1
+            visits[node] += 1
             before[node], after[node] = state, run(node.flow, node.block, state)
             if node.skips_call:
-                unseen = after_call(Site(node.flow, node.block.span[-1]), after[node])
+                unseen = after_call(Site(node.flow, node.block.span[-1]))
                 after[node] = merge(after[node], unseen) if len(node.successors) > 1 else unseen
-            for successor in (each for each in node.successors if each not in queued):
-                queued.add(successor)
-                heappush(queue, (sweep + (rank[successor] <= number), rank[successor]))
+            work.add(node.successors)
         return self._by_block(before, merge)
 
     def _by_block(

@@ -78,6 +78,11 @@ def _pairs(units: frozenset[Unit]) -> dict[Unit, Unit]:
     return pairs
 
 
+def _is_long_branch(jump: Site) -> bool:
+    block = jump.flow.block_of[jump.position]
+    return not block.leaves and not block.returns
+
+
 @dataclass
 class SgprState:
     tracked: frozenset[Unit] | None = frozenset()
@@ -106,7 +111,7 @@ class SgprState:
             self._settle(_FIELDS)
         elif "WaitAlu" in flags:
             self._settle(awaited_fields(resolved))
-        elif "IndirectBranch" in flags or "Call" in flags:
+        elif "Call" in flags or ("IndirectBranch" in flags and not _is_long_branch(site)):
             return self._leave()
         elif "VALU" in flags or "SALU" in flags:
             reads, writes = _scalars(resolved, wave_size)

@@ -9,7 +9,7 @@ from stofu.analysis.waits import touches
 from stofu.isa.resolved import Resolved
 
 _LOOK_AHEAD = 64
-_ORDERED = (ordering.WRITING, ordering.SCOPED, ordering.INVALIDATING)
+_ORDERED = (ordering.WRITING, ordering.SCOPED, ordering.INVALIDATING, ordering.OWN_INVALIDATING)
 _BOOKKEEPING = ("WaitAlu", "DelayAlu", "Clause", "Nop")
 _SYNCHRONIZING = ("BarrierSignal", "BarrierWait", "CacheControl", "SendMessage", "Trap")
 

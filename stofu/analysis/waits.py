@@ -95,9 +95,9 @@ def counts_for(needs: Iterable[Need]) -> dict[str, int]:
 class _Walker:
     def __init__(self, paths: Paths, repairing: bool):
         self.repairing = repairing
-        self.loads_drain_at = {
-            flow: ordering.barriers_before_writes(flow) for flow in paths.flows if repairing
-        }
+        flows = paths.flows if repairing else ()
+        self.loads_drain_at = {flow: ordering.barriers_before_writes(flow) for flow in flows}
+        self.argument_loads = {Site(flow, index) for flow in flows for index in ordering.argument_loads(flow)}
 
     def run(self, flow: ControlFlow, block: Block, snapshot: Snapshot) -> Snapshot:
         state = InFlight(flow.target, snapshot)
@@ -105,7 +105,7 @@ class _Walker:
             pass
         return state.snapshot()
 
-    def after_call(self, call: Site, snapshot: Snapshot) -> Snapshot:
+    def after_call(self, call: Site) -> Snapshot:
         """By LLVM's convention a function returns with only stores in flight."""
         state = InFlight(call.flow.target, {})
         if STORE_COUNTER in state.counters:
@@ -149,7 +149,9 @@ class _Walker:
         resolved = site.resolved
         units, mark = accesses(resolved, site.flow.wave_size).writes, ordering.mark_of(resolved)
         for counter in resolved.counters:
-            state.issue(counter, units if mark is None else (*units, mark), site)
+            state.issue(
+                counter, units if mark is None or site in self.argument_loads else (*units, mark), site
+            )
 
     def order_needs(self, site: Site, state: InFlight) -> list[Need]:
         flow, index = site
@@ -157,17 +159,17 @@ class _Walker:
         needs = _needs_where(state, Cause.ORDER, lambda units: units.keys() & {ordering.CALLERS, *marks})
         if "BarrierSignal" in site.resolved.flags and index not in self.loads_drain_at[flow]:
             needs = [need for need in needs if need.unit not in _GLOBAL_READS or need.counter == LDS_COUNTER]
-        block = flow.block_of[index]
-        if index == block.span[-1] and block.leaves and _hands_over(site.resolved, block):
-            left = _needs_where(state, Cause.ORDER, lambda units: units.keys() - {ordering.INVALIDATING})
+        if _hands_over(site):
+            left = _needs_where(state, Cause.ORDER, lambda units: units.keys() - {ordering.OWN_INVALIDATING})
             needs += [need for need in left if need.counter != STORE_COUNTER]
         return needs
 
 
-def _hands_over(last: Resolved, block: Block) -> bool:
-    """Whether the code that runs next counts on finding every register ready. A callee waits for itself."""
-    is_tail_call = bool(block.outside) and "IndirectBranch" in last.flags
-    return block.returns or ("Branch" in last.flags and "Call" not in last.flags and not is_tail_call)
+def _hands_over(site: Site) -> bool:
+    """Whether it returns or jumps to other code, which counts on finding every register ready."""
+    block = site.flow.block_of[site.position]
+    jumps_out = block.leaves and block.outside and "Call" not in site.resolved.flags
+    return site.position == block.span[-1] and bool(jumps_out or (block.leaves and block.returns))
 
 
 def register_needs(site: Site, state: InFlight) -> list[Need]:

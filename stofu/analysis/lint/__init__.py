@@ -10,6 +10,7 @@ from stofu.analysis.control_flow import ControlFlow
 from stofu.analysis.lint.hazard_rules import check_hazards
 from stofu.analysis.lint.problems import to_findings
 from stofu.analysis.lint.structure_rules import check_coverage, check_register_limits
+from stofu.analysis.lint.suppression import Suppressions
 from stofu.analysis.lint.wait_rules import check_waits
 from stofu.analysis.paths import Paths
 from stofu.dialects.code import code_in
@@ -31,4 +32,6 @@ def lint(module: ModuleOp) -> list[Finding]:
         raise error.at(location_of(module)) from None
     with collector_paused():
         paths = Paths([ControlFlow(code) for code in code_in(module)])
-        return to_findings(paths.flows, chain.from_iterable(check(paths) for check in _CHECKS))
+        suppressions = Suppressions(module)
+        problems = chain(*(check(paths) for check in _CHECKS), suppressions.problems)
+        return to_findings(module, paths.flows, [each for each in problems if not suppressions.covers(each)])

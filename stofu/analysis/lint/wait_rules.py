@@ -11,6 +11,7 @@ from stofu.analysis.lint.problems import Problem, Severity, place_of
 from stofu.analysis.paths import Paths, Site
 from stofu.analysis.wait_purpose import orders_memory
 from stofu.analysis.waits import Cause, Need, counts_for, find_needs, touches
+from stofu.dialects.code import KernelOp
 from stofu.isa.resolved import Resolved
 from stofu.isa.syntax import format_asm
 
@@ -36,8 +37,14 @@ def check_waits(paths: Paths) -> Iterator[Problem]:
             yield Problem(
                 "legacy-wait", "warning", f"{message}; use a wait for one counter", site.op, group=site.flow
             )
-        elif resolved.spec.waits:
+        elif is_wait(resolved) and "WaitIdle" not in resolved.flags and not _opens_function(site):
             yield from _strict_wait(site, state)
+
+
+def _opens_function(wait: Site) -> bool:
+    """The calling convention asks for such waits, whatever the callers in this file leave in flight."""
+    flow, index = wait
+    return not isinstance(flow.code, KernelOp) and all(is_wait(flow.resolved[each]) for each in range(index))
 
 
 def _spelling(site: Site, counts: Mapping[str, int]) -> list[str]:
@@ -54,7 +61,8 @@ def _missing_wait(site: Site, needs: list[Need]) -> Problem:
         f" add {' and '.join(map(repr, fix))} before this instruction"
     )
     severity: Severity = "error" if certain else "warning"
-    return Problem("missing-wait", severity, message, site.op, (worst.source.op,), "\n".join(fix))
+    group = worst.source if worst.cause is Cause.INDIRECT else None
+    return Problem("missing-wait", severity, message, site.op, (worst.source.op,), "\n".join(fix), group)
 
 
 def _store_at_barrier(site: Site, state: InFlight) -> Iterator[Problem]:
