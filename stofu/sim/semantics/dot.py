@@ -9,7 +9,9 @@ from stofu.sim.registry import meaning
 from stofu.sim.semantics._integers import fields, wrap_or_saturate
 from stofu.sim.semantics._small_floats import BYTE_FLOATS, from_bfloat16, to_bfloat16, unpack
 
-SUM_BOUND = "stofu rounds the whole sum once; the hardware's own rounding is not published"
+SUM_BOUND = (
+    "summed in f64 and rounded once; no bound is published, and captured dot products are within 2 ULP"
+)
 
 
 def signed_sources(modifiers: Mapping[str, int]) -> tuple[bool, bool]:

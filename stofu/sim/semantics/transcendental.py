@@ -35,7 +35,7 @@ _FUNCTIONS: dict[str, Callable[[Value], Value]] = {
     "log": log2,
 }
 _OF_DOUBLES = ("rcp", "sqrt", "rsq")
-_TRIGONOMETRIC_BOUND = "not published; a gfx1200 was up to 6 ULP away at the points captured"
+_TRIGONOMETRIC_BOUND = "no bound is published, and captured f32 values are within 6 ULP"
 
 
 def _define(name: str, function: Callable[[Value], Value]) -> None:

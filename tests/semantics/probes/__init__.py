@@ -1,0 +1,1 @@
+"""Families of probes. Each module has `probes(wave_size)`, with expectations written in plain Python."""

@@ -1,0 +1,121 @@
+"""Every instruction against a reference in plain Python, on both engines and at both wave sizes."""
+
+from collections import Counter
+from functools import lru_cache
+from pathlib import Path
+
+import pytest
+
+import stofu
+from stofu.isa.target import load_target
+from stofu.sim.registry import meanings
+from stofu.sim.status import status
+from tests.semantics.harness import ENGINES, Batch
+from tests.semantics.probes import (
+    atomics,
+    compares,
+    control,
+    floats,
+    integers,
+    lanes,
+    matrices,
+    modes,
+    operands,
+    scalars,
+    transfers,
+)
+
+FAMILIES = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (
+        scalars,
+        integers,
+        floats,
+        compares,
+        operands,
+        modes,
+        lanes,
+        matrices,
+        transfers,
+        atomics,
+        control,
+    )
+}
+
+
+@lru_cache(maxsize=1)
+def batch_of(family, wave_size):
+    module = FAMILIES[family]
+    options = {"vgprs": getattr(module, "VGPRS", 12), "has_memory": getattr(module, "HAS_MEMORY", False)}
+    return Batch(module.probes(wave_size), wave_size, **options)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("wave_size", [32, 64])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family(family, wave_size, engine):
+    assert batch_of(family, wave_size).failures(engine) == []
+
+
+def _run_alone(lines):
+    stofu.launch(stofu.loads(f"{lines}\ns_endpgm", "asm"), grid=(1,), block=(32,), engine="numpy")
+
+
+TRAPS = {"s_trap 2": "s_trap 2", "s_code_end": "illegal", "v_illegal": "illegal"}
+
+
+@pytest.mark.parametrize("line", TRAPS)
+def test_trapping_instruction(line):
+    with pytest.raises(stofu.Trap, match=TRAPS[line]):
+        _run_alone(line)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "s_round_mode 1\nv_add_f32 v1, v0, v0",
+        "s_round_mode 4\nv_mul_f64 v[0:1], 2.0, v[0:1]",
+        "s_round_mode 8\nv_pk_fma_f16 v1, v0, v0, v0",
+        "s_round_mode 2\nv_cvt_f32_u32 v1, v0",
+        "s_round_mode 12\nv_cvt_f16_f32 v1, v0",
+        "s_round_mode 3\nv_cvt_pk_u8_f32 v1, v0, 0, 0",
+        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_cvt_pk_fp8_f32 v1, v0, v0",
+        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_add_f16 v1, v0, v0",
+        "buffer_load_format_x v1, off, s[4:7], null",
+        "global_atomic_ordered_add_b64 v0, v[0:1], s[0:1]",
+    ],
+)
+def test_what_is_not_modelled_is_refused(lines):
+    with pytest.raises(stofu.Trap, match="cannot be simulated"):
+        _run_alone(lines)
+
+
+def _statuses():
+    target = load_target()
+    return {name: status(target, spec) for name, spec in target.specs.items()}
+
+
+def test_every_instruction_that_runs_is_tested():
+    tested = {name for module in FAMILIES.values() for probe in module.probes(32) for name in probe.mnemonics}
+    tested |= {line.split()[0] for line in TRAPS}
+    statuses = _statuses()
+    assert tested == {name for name, each in statuses.items() if each.kind != "unsupported"}
+    assert len(statuses) == 1170
+    assert len(tested) >= 1100
+
+
+def test_every_meaning_belongs_to_an_instruction():
+    assert set(meanings()) <= set(_statuses())
+
+
+def test_status_gives_the_bound():
+    statuses = _statuses()
+    assert str(statuses["v_dual_add_f32"]) == "exact"
+    assert str(statuses["v_rcp_f32"]) == "approximate (1 ULP)"
+    assert str(statuses["tbuffer_load_format_x"]) == "unsupported"
+
+
+def test_the_manual_gives_the_counts():
+    manual = (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text(encoding="utf-8")
+    for kind, count in Counter(each.kind for each in _statuses().values()).items():
+        assert f"| {kind} | {count:,} |" in manual
