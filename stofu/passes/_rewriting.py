@@ -1,0 +1,150 @@
+"""What the register and clean-up passes share: when to leave code alone, and how to leave it sound."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from stofu.analysis.accesses import halves
+from stofu.analysis.control_flow import ControlFlow
+from stofu.analysis.editing import Editor, editors
+from stofu.analysis.hazards import Kind, expert_mode_switch, find_hazards
+from stofu.analysis.listing import Obstacle
+from stofu.analysis.paths import Paths
+from stofu.files import collector_paused
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Register, Symbolic
+from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.target import Target
+from stofu.passes._remarks import remark
+from stofu.passes.fix_hazards import fix_hazards
+
+
+def rewrite_each(module: Operation, transform: Callable[[Editor], bool]) -> None:
+    """Applies a transform to each kernel and function, but for those that are entered in the middle."""
+    with collector_paused():
+        every = editors(module)
+        entrances = side_entrances([editor.flow for editor in every])
+        for editor in every:
+            if entrance := entrances.get(editor.flow):
+                _leave_alone(editor, entrance)
+            else:
+                rewrite(editor, transform)
+
+
+def rewrite(editor: Editor, transform: Callable[[Editor], bool]) -> None:
+    """Applies a transform, and then fixes hazards if it brought in a kind that the code did not have."""
+    before = editor.flow
+    if transform(editor) and "Lint" in before.target.arch.features:
+        kinds = _hazard_kinds(editor.flow)
+        if kinds and kinds - _hazard_kinds(before):
+            fix_hazards(editor)
+
+
+def _hazard_kinds(flow: ControlFlow) -> set[Kind]:
+    return {hazard.kind for hazard in find_hazards(Paths([flow]), repairing=True)}
+
+
+def side_entrances(flows: list[ControlFlow]) -> dict[ControlFlow, Obstacle]:
+    """The functions with a label that another function's instruction names."""
+    owners = {
+        label: flow for flow in flows for label, offset in flow.labels.items() if 0 < offset < flow.size
+    }
+    entrances = {}
+    for flow in flows if len(flows) > 1 else ():
+        for op in flow.ops:
+            texts = (each.text for each in op.instruction.plain_operands() if isinstance(each, Symbolic))
+            for name in names_in(" ".join(texts)):
+                if name in owners and name not in flow.labels:
+                    entrances[owners[name]] = Obstacle(op, f"other code enters it at '{name}'")
+    return entrances
+
+
+def names_in(text: str) -> list[str]:
+    return re.findall(r"[\w.$]+", text)
+
+
+def doubt(flow: ControlFlow) -> Obstacle | None:
+    """Why it is not known which values the code needs, or which orders of its accesses are safe."""
+    if (switch := expert_mode_switch(flow)) is not None:
+        return Obstacle(flow.ops[switch], "the hazards of expert scheduling mode are not modelled")
+    return next(iter(flow.obstacles), None)
+
+
+def can_edit(editor: Editor) -> bool:
+    """Whether instructions may be changed and removed. If not, a remark says why."""
+    if obstacle := doubt(editor.flow) or immovable(editor):
+        _leave_alone(editor, obstacle)
+    return not obstacle
+
+
+def immovable(editor: Editor) -> Obstacle | None:
+    """Why no instruction may be removed. Some targets' hazards are kept away by counting instructions."""
+    if "Lint" not in editor.flow.target.arch.features:
+        return Obstacle(editor.code, f"the waits and hazards of {editor.flow.target.name} are not modelled")
+    return editor.frozen
+
+
+def _leave_alone(editor: Editor, obstacle: Obstacle) -> None:
+    remark(obstacle.op, f"{editor.code.symbol} is left alone: {obstacle.reason}")
+
+
+def register_operands(
+    instruction: Instruction, resolved: Resolved
+) -> Iterator[tuple[Register, Resolved, Argument]]:
+    """Each register as it is written, with its half of the instruction and its place there."""
+    places = (
+        (half, each)
+        for half in halves(resolved)
+        for each in half.arguments
+        if isinstance(each.operand, Register)
+    )
+    for register, (half, argument) in zip(instruction.registers(), places, strict=True):
+        yield register, half, argument
+
+
+class Copy(NamedTuple):
+    destination: Register
+    source: Argument
+
+
+@lru_cache(maxsize=1 << 16)
+def copy_in(half: Resolved) -> Copy | None:
+    """The move, if this half of an instruction copies whole registers or a constant, bit for bit."""
+    if "Move" not in half.flags or half.dpp or half.modifiers or len(half.arguments) != 2:
+        return None
+    destination, source = half.arguments
+    if destination.slot.bits < 32 or source.neg or source.abs or half.form.suffix == "sdwa":
+        return None
+    return Copy(destination.operand, source) if isinstance(destination.operand, Register) else None
+
+
+def is_self_move(half: Resolved) -> bool:
+    copy = copy_in(half)
+    return copy is not None and copy.destination == copy.source.operand
+
+
+def copies_in(resolved: Resolved) -> Iterator[Copy]:
+    return filter(None, map(copy_in, halves(resolved)))
+
+
+def without_halves(instruction: Instruction, dropped: list[bool], target: Target) -> Instruction | None:
+    """What is left of an instruction or VOPD pair. `dropped` has an entry for each half."""
+    if all(dropped):
+        return None
+    if not any(dropped):
+        return instruction
+    kept = instruction.dual if dropped[0] else instruction
+    assert kept
+    spec = _single_forms(target).get(target.spec(kept.name).mnemonic)
+    return replace(kept, name=spec, dual=None) if spec else instruction
+
+
+@lru_cache(maxsize=8)
+def _single_forms(target: Target) -> dict[str, str]:
+    return {spec.dual: name for name, spec in target.specs.items() if spec.dual}

@@ -1,0 +1,120 @@
+"""Gives virtual registers physical ones, around those that the code names itself. Nothing is spilled.
+
+1. Two registers interfere if one is written in lanes that still need the other, or is used while a load may
+   be filling the other.
+2. Overlapping ranges form a group, which moves as one. Groups at the two ends of a copy are joined.
+3. A bounded search places the groups, under the rules for alignment, VOPD banks and 16-bit operands.
+4. A separate checker proves the result. Copies of a register to itself are then dropped.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from stofu.analysis.accesses import halves
+from stofu.analysis.editing import Editor, editors
+from stofu.analysis.liveness import Liveness
+from stofu.backend.descriptor import refresh_counts
+from stofu.dialects.code import KernelOp
+from stofu.dialects.locations import error_at
+from stofu.files import collector_paused
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Register
+from stofu.passes._rewriting import doubt, immovable, is_self_move, rewrite, side_entrances, without_halves
+from stofu.passes.allocation.checker import check_allocation, check_waits
+from stofu.passes.allocation.in_flight import accesses_in_flight
+from stofu.passes.allocation.interference import Cell, cells_of
+from stofu.passes.allocation.placing import place
+from stofu.passes.allocation.reservations import Reservations
+from stofu.passes.scheduling.budget import check_max_vgprs
+
+
+@dataclass(frozen=True)
+class AllocateRegisters(ModulePass):
+    """Give virtual registers physical ones, by liveness."""
+
+    name = "stofu-allocate-registers"
+
+    max_vgprs: int | None = None
+    """The most VGPRs that a kernel may use, which sets its occupancy."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_max_vgprs(self.max_vgprs)
+        with collector_paused():
+            every = editors(op)
+            entrances = side_entrances([editor.flow for editor in every])
+            transform = partial(allocate, max_vgprs=self.max_vgprs, reservations=Reservations(every))
+            # Functions come first, so that each kernel is counted with what its callees took.
+            for editor in sorted(every, key=lambda each: isinstance(each.code, KernelOp)):
+                if editor.flow in entrances and _virtual_banks(editor):
+                    raise entrances[editor.flow].error("allocate registers")
+                rewrite(editor, transform)
+
+
+def allocate(editor: Editor, max_vgprs: int | None = None, reservations: Reservations | None = None) -> bool:
+    """Says whether there was anything to allocate. If the code does not fit, it stays as it was."""
+    flow, banks = editor.flow, _virtual_banks(editor)
+    if max_vgprs is not None:
+        _require_pinned_below(editor, max_vgprs)
+    if not banks:
+        return False
+    if obstacle := doubt(flow):
+        raise obstacle.error("allocate registers")
+    reservations = reservations or Reservations.around(editor)
+    liveness = Liveness(flow)
+    in_flight = accesses_in_flight(liveness.lanes)
+    positions: dict[Cell, int] = {}
+    for bank in banks:
+        limit = flow.target.register_limit(bank)
+        limit = min(limit, max_vgprs or limit) if bank == "v" else limit
+        positions |= place(liveness, bank, limit, in_flight, reservations.of(editor, bank))
+    allocated = _renamed(editor, positions)
+    check_allocation(liveness.lanes, allocated)
+    _apply(editor, allocated)
+    check_waits(flow, editor.flow)
+    refresh_counts(editor.code)
+    return True
+
+
+def _virtual_banks(editor: Editor) -> list[str]:
+    registers = (register for op in editor.flow.ops for register in op.instruction.registers())
+    return sorted({register.bank for register in registers if register.virtual}, reverse=True)
+
+
+def _require_pinned_below(editor: Editor, max_vgprs: int) -> None:
+    for op in editor.flow.ops:
+        for register in op.instruction.registers():
+            if register.bank == "v" and not register.virtual and register.end > max_vgprs:
+                problem = f"{register} is a physical register, which stays where it is"
+                raise error_at(op, f"{editor.code.symbol} does not fit in {max_vgprs} VGPRs: {problem}")
+
+
+def _renamed(editor: Editor, positions: dict[Cell, int]) -> list[Instruction]:
+    @cache
+    def physical(register: Register) -> Register:
+        return replace(register, index=positions[cells_of(register)[0]], virtual=False, symbolic="")
+
+    return [
+        op.instruction.map_registers(lambda each: physical(each) if each.virtual else each)
+        for op in editor.flow.ops
+    ]
+
+
+def _apply(editor: Editor, allocated: list[Instruction]) -> None:
+    flow, keeps_moves = editor.flow, immovable(editor)
+    for index, instruction in enumerate(allocated):
+        if instruction == flow.ops[index].instruction:
+            continue
+        idle = list(map(is_self_move, halves(flow.target.resolve(instruction, flow.wave_size))))
+        if keeps_moves or index in flow.position_dependent:
+            editor.replace(index, instruction)
+        elif rest := without_halves(instruction, idle, flow.target):
+            editor.replace(index, rest)
+        else:
+            editor.remove(index)
+    editor.commit()

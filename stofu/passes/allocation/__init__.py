@@ -1,0 +1,1 @@
+"""The parts of `allocate-registers`. A *cell* is one whole 32-bit register, named by its lower unit."""

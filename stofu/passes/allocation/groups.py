@@ -1,0 +1,117 @@
+"""Sets of cells that move together, and the rules on where they may go."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from stofu.analysis.accesses import halves
+from stofu.analysis.control_flow import ControlFlow
+from stofu.dialects.locations import error_at
+from stofu.errors import StofuError
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Register
+from stofu.isa.verify.rules import port_pairs
+from stofu.passes._virtual import clusters
+from stofu.passes.allocation.interference import Cell, cells_of, copied_cells
+
+_POSITIONS = 4096
+"""How far the search may overshoot the registers that there are, which tells it how far off it is."""
+_NARROW_REACH = 128  # a 32-bit encoding spends the top bit of a 16-bit operand's number on its half
+_LOOP_WEIGHT = 8
+
+
+@dataclass(eq=False)
+class Group:
+    slots: list[list[Cell]]
+    """The cells at each offset. Several share one where copies have been coalesced."""
+    starts: int
+    """Bit n is set if the group may start at register n."""
+    first_use: int
+    members: list[tuple[Cell, int]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.members = [(cell, offset) for offset, cells in enumerate(self.slots) for cell in cells]
+
+
+class Apart(NamedTuple):
+    """A cell's number must differ from another's modulo the number of banks, as in a VOPD pair."""
+
+    other: Cell
+    banks: int
+
+
+@lru_cache(maxsize=256)
+def every(step: int, first: int) -> int:
+    """The positions that equal `first` modulo `step`, as a bit set."""
+    return sum(1 << position for position in range(first % step, _POSITIONS, step))
+
+
+class Constraints:
+    """What the instructions ask of one bank's virtual registers, apart from liveness."""
+
+    def __init__(self, flow: ControlFlow, bank: str):
+        self.flow = flow
+        self.bank = bank
+        self.first_use: dict[Register, int] = {}
+        self.narrow: set[Register] = set()
+        self.apart: dict[Cell, set[Apart]] = defaultdict(set)
+        self.copies: dict[tuple[Cell, Cell], int] = defaultdict(int)
+        """For each destination and source, an estimate of how often the copy runs."""
+        depths = [0] * len(flow.blocks)
+        for block in (block for loop in flow.loops for block in loop.blocks):
+            depths[block.index] += 1
+        for index in range(len(flow)):
+            self._note(index, _LOOP_WEIGHT ** depths[flow.block_of[index].index])
+        self.groups = [self._group(cluster) for cluster in clusters(self.first_use)]
+
+    def _note(self, index: int, weight: int) -> None:
+        instruction, resolved = self.flow.ops[index].instruction, self.flow.resolved[index]
+        virtual = [each for each in instruction.registers() if each.virtual and each.bank == self.bank]
+        if not virtual:
+            return
+        for register in virtual:
+            self.first_use.setdefault(register, index)
+        for destination, source in copied_cells(resolved).items():
+            if destination != source and any({destination, source} & {*cells_of(each)} for each in virtual):
+                self.copies[destination, source] += weight
+        if self.bank != "v":
+            return
+        if any(each.slot.bits == 16 for half in halves(resolved) for each in half.arguments):
+            self.narrow.update(each for each in virtual if not self._reaches_high(instruction, each))
+        for first, second, banks in self._bank_pairs(index):
+            self.apart[first].add(Apart(second, banks))
+            self.apart[second].add(Apart(first, banks))
+
+    def _reaches_high(self, instruction: Instruction, register: Register) -> bool:
+        high = replace(register, index=_NARROW_REACH, virtual=False)
+        moved = instruction.map_registers(lambda each: high if each == register else each)
+        try:
+            self.flow.target.resolve(moved, self.flow.wave_size)
+        except StofuError:
+            return False
+        return True
+
+    def _bank_pairs(self, index: int) -> Iterator[tuple[Cell, Cell, int]]:
+        resolved = self.flow.resolved[index]
+        for _, first, second, banks in port_pairs(resolved, resolved.dual) if resolved.dual else ():
+            if first == second:
+                raise error_at(self.flow.ops[index], f"both halves of this pair write {first}")
+            yield cells_of(first)[0], cells_of(second)[0], banks
+
+    def _group(self, cluster: list[Register]) -> Group:
+        base, end = cluster[0].index, max(register.end for register in cluster)
+        starts = every(1, 0)
+        for register in cluster:
+            offset = register.index - base
+            starts &= every(self.flow.target.alignment(self.bank, register.count), -offset)
+            if register in self.narrow:
+                starts &= (1 << _NARROW_REACH) - 1 >> offset
+            if not starts:
+                op = self.flow.ops[self.first_use[register]]
+                raise error_at(op, f"{register} cannot be aligned together with the ranges that it overlaps")
+        cells = cells_of(Register(self.bank, base, end - base, virtual=True))
+        return Group([[cell] for cell in cells], starts, min(map(self.first_use.__getitem__, cluster)))

@@ -1,0 +1,98 @@
+"""Which cells cannot share a register."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import TypeAlias
+
+from stofu.analysis.accesses import Unit, units_of
+from stofu.analysis.lanes import Run
+from stofu.analysis.liveness import Liveness, bank_of
+from stofu.isa.operands import Plain, Register
+from stofu.isa.resolved import Resolved
+from stofu.passes._rewriting import copies_in
+from stofu.passes.allocation.in_flight import Overlap
+
+Cell: TypeAlias = int
+
+
+@lru_cache(maxsize=1 << 16)
+def cells_of(operand: Plain) -> tuple[Cell, ...]:
+    return tuple(dict.fromkeys(unit & ~1 for unit in units_of(operand)))
+
+
+@lru_cache(maxsize=1 << 16)
+def copied_cells(resolved: Resolved) -> dict[Cell, Cell]:
+    """The source of each cell that the instruction copies from the same bank."""
+    pairs: dict[Cell, Cell] = {}
+    for destination, source in copies_in(resolved):
+        if isinstance(source.operand, Register) and source.operand.bank == destination.bank:
+            pairs.update(zip(cells_of(destination), cells_of(source.operand), strict=True))
+    return pairs
+
+
+def early_clobbers(resolved: Resolved) -> Iterator[tuple[Cell, Cell]]:
+    """Pairs of a result's cell and a source's that must differ. An accumulator may be updated in place."""
+    if "EarlyClobber" not in resolved.flags:
+        return
+    results = cells_of(resolved.destinations[0].operand)
+    for source in resolved.sources:
+        cells = cells_of(source.operand)
+        accumulates = "WMMA" in resolved.flags and source.slot.position == "S2" and len(cells) == len(results)
+        for position, result in enumerate(results):
+            yield from ((result, each) for at, each in enumerate(cells) if not accumulates or at != position)
+
+
+class Interference:
+    """For one bank."""
+
+    def __init__(self, liveness: Liveness, bank: str, in_flight: Iterable[Overlap]):
+        self.liveness = liveness
+        self.units = frozenset(unit for unit in liveness.lanes.named if bank_of(unit) == bank)
+        self._cell = {unit: unit & ~1 for unit in self.units}
+        self.neighbours: dict[Cell, set[Cell]] = defaultdict(set)
+        for run in liveness.lanes.runs:
+            if not all(self.units.isdisjoint(step.writes) for step in run.steps):
+                self._add_run(run)
+        for resolved, (_, writes) in zip(liveness.flow.resolved, liveness.lanes.accesses, strict=True):
+            if len(written := self.cells(writes)) > 1:
+                self.separate(written, written)
+            for result, source in early_clobbers(resolved):
+                self.separate(self.cells([result]), self.cells([source]))
+        for filling, used in in_flight:
+            if cells := self.cells(filling):
+                self.separate(cells, self.cells(used))
+        for cell, neighbours in self.neighbours.items():
+            neighbours.discard(cell)
+
+    def cells(self, units: Iterable[Unit]) -> set[Cell]:
+        """Those of this bank."""
+        return set(map(self._cell.__getitem__, self.units.intersection(units)))
+
+    def separate(self, some: set[Cell], others: set[Cell]) -> None:
+        neighbours = self.neighbours
+        for cell in some:
+            neighbours[cell] |= others
+        for cell in others:
+            neighbours[cell] |= some
+
+    def _add_run(self, run: Run) -> None:
+        """A write must spare whatever its lanes need afterwards, except the value that it copies."""
+        live: set[Cell] = set()
+        touched: Iterable[Unit] | None = None
+        for (index, reads, writes), units in self.liveness.walk(run):
+            for cell in self.cells(units if touched is None else touched):
+                if cell in units or cell | 1 in units:
+                    live.add(cell)
+                else:
+                    live.discard(cell)
+            touched = reads | writes
+            written = self.cells(writes)
+            for cell, source in copied_cells(self.liveness.flow.resolved[index]).items():
+                if cell in written:
+                    written.remove(cell)
+                    self.separate({cell}, live - {source})
+            if written:
+                self.separate(written, live)

@@ -1,0 +1,69 @@
+"""Places one bank's virtual registers: the best of a few searches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from stofu.analysis.accesses import is_virtual, register_of
+from stofu.analysis.liveness import Liveness
+from stofu.analysis.occupancy import waves_for
+from stofu.isa.operands import Register
+from stofu.passes.allocation.coalescing import coalesced
+from stofu.passes.allocation.groups import Constraints
+from stofu.passes.allocation.in_flight import Overlap
+from stofu.passes.allocation.interference import Cell, Interference
+from stofu.passes.allocation.search import Placement, Search
+from stofu.passes.allocation.shortage import peak, shortage
+
+ORIGIN_STRIDE = 1000
+"""`virtualize-registers` turns `v12` into `vv1012`, `vv2012` and so on: an allocation to fall back on."""
+
+_HOPELESS = 4
+"""Pressure can exceed the registers needed, since copies share one, but not by this factor."""
+
+
+def place(
+    liveness: Liveness, bank: str, limit: int, in_flight: list[Overlap], reserved: int
+) -> dict[Cell, int]:
+    """The number of each cell. `reserved` is the bit set of registers that nothing may take."""
+    pressure, _ = peak(liveness, bank)
+    if pressure > _HOPELESS * liveness.flow.target.register_limit(bank):
+        raise shortage(liveness, bank, limit, None)
+    interference = Interference(liveness, bank, in_flight)
+    numbers = {cell: _number(cell) for cell in interference.cells(interference.units)}
+    pinned = {cell: number for cell, number in numbers.items() if not is_virtual(cell)}
+    search = Search(Constraints(liveness.flow, bank), interference.neighbours, pinned, reserved)
+    # SGPRs cost no occupancy, so for them it is enough to fit.
+    enough = limit if bank == "s" else min(max(pressure, max(pinned.values(), default=0) + 1), limit)
+    best = min(_candidates(search, numbers, enough, limit), key=partial(_demerit, search, limit))
+    if best.stuck or best.size > limit:
+        raise shortage(liveness, bank, limit, None if best.stuck else best.size)
+    return best.positions
+
+
+def _candidates(search: Search, numbers: dict[Cell, int], enough: int, limit: int) -> Iterator[Placement]:
+    origins = {cell: number % ORIGIN_STRIDE for cell, number in numbers.items()}
+    preferred = {}
+    if search.constraints.bank == "s":  # an SGPR that stays where it was needs no new s_wait_alu
+        preferred = {cell: origins[cell] for cell, number in numbers.items() if number >= ORIGIN_STRIDE}
+    groups, joined = search.constraints.groups, coalesced(search.constraints, search.neighbours)
+    yield (first := search.best(joined, enough, limit, preferred))
+    if first.stuck or first.size > enough:
+        if len(joined) < len(groups):
+            yield search.best(groups, enough, limit, preferred)
+        yield search.at(origins)
+
+
+def _demerit(search: Search, limit: int, placement: Placement) -> tuple[int, ...]:
+    """Fitting matters most, then occupancy, then copies."""
+    flow, bank = search.constraints.flow, search.constraints.bank
+    waves = waves_for(flow.target.arch, placement.size, flow.wave_size) if bank == "v" else 0
+    excess = max(placement.size - limit, 0)
+    return len(placement.stuck), excess, -waves, search.copies_left(placement), placement.size
+
+
+def _number(cell: Cell) -> int:
+    register = register_of(cell)
+    assert isinstance(register, Register)
+    return register.index

@@ -1,0 +1,184 @@
+"""Finds positions for one bank's groups.
+
+One attempt takes the groups in some order and gives each the lowest start that is free. The groups that
+ended up highest, or found no place, then move to the front for the next attempt ("squeaky wheel" search).
+The work is bounded, and the best attempt wins.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stofu.analysis.accesses import is_virtual
+from stofu.passes.allocation.groups import Constraints, Group, every
+from stofu.passes.allocation.interference import Cell
+
+_EFFORT = 3_000_000
+"""Neighbours looked at by the attempts that only improve a result that fits."""
+_MOST_ATTEMPTS = 60
+_ATTEMPTS_TO_FIT = 24
+
+
+@dataclass
+class Placement:
+    positions: dict[Cell, int]
+    size: int = 0
+    """One more than the highest position."""
+    stuck: list[Group] = field(default_factory=list)
+    """The groups for which no start kept every rule."""
+
+
+class _Parity(NamedTuple):
+    """Groups tied by rules on odd and even have two ways to go. This is a start's parity in the first."""
+
+    leader: Group
+    odd: int
+
+
+class Search:
+    def __init__(
+        self,
+        constraints: Constraints,
+        neighbours: dict[Cell, set[Cell]],
+        pinned: Mapping[Cell, int],
+        reserved: int,
+    ):
+        """`pinned` holds the physical cells. `reserved` is the bit set of registers that nothing may take."""
+        self.constraints = constraints
+        self.neighbours = neighbours
+        self.pinned = pinned
+        self.reserved = reserved
+        self.partners: dict[Cell, list[Cell]] = defaultdict(list)
+        for first, second in sorted(constraints.copies, key=constraints.copies.__getitem__, reverse=True):
+            self.partners[first].append(second)
+            self.partners[second].append(first)
+        self._cost = sum(len(each) + 20 for cell, each in neighbours.items() if is_virtual(cell))
+
+    def best(self, groups: list[Group], enough: int, limit: int, preferred: Mapping[Cell, int]) -> Placement:
+        """The search ends at a size of `enough`, and tries harder while the size is over `limit`.
+
+        Only the first attempt heeds the `preferred` positions, which may leave gaps.
+        """
+        parities = self._parities(groups)
+        order = sorted(groups, key=lambda each: (-len(each.slots), each.first_use))
+        best = latest = self._attempt(order, parities, enough, preferred)
+        for count in range(1, _MOST_ATTEMPTS):
+            fits = not best.stuck and best.size <= limit
+            spent = count * self._cost > _EFFORT and (fits or count >= _ATTEMPTS_TO_FIT)
+            if spent or (fits and best.size <= enough):
+                break
+            goal = max(enough, min(best.size - 1, limit))
+            order.sort(key=_comes_later(latest, goal))
+            latest = self._attempt(order, parities, goal, {})
+            best = min(best, latest, key=lambda each: (len(each.stuck), each.size))
+        return best
+
+    def at(self, positions: Mapping[Cell, int]) -> Placement:
+        """Puts each group at its first cell's position, if it can."""
+        placement, bits = self._start()
+        for group in self.constraints.groups:
+            start = positions[group.members[0][0]]
+            free = self._free(group, bits) & self._banked(group, placement.positions)
+            self._put(group, free & 1 << start, placement, bits)
+        return placement
+
+    def copies_left(self, placement: Placement) -> int:
+        positions, copies = placement.positions, self.constraints.copies
+        return sum(
+            weight for (first, second), weight in copies.items() if positions[first] != positions[second]
+        )
+
+    def _start(self) -> tuple[Placement, dict[Cell, int]]:
+        size = max(self.pinned.values(), default=-1) + 1
+        return Placement(dict(self.pinned), size), {cell: 1 << at for cell, at in self.pinned.items()}
+
+    def _attempt(
+        self, order: list[Group], parities: dict[Group, _Parity], goal: int, preferred: Mapping[Cell, int]
+    ) -> Placement:
+        placement, bits = self._start()
+        ways: dict[Group, int] = {}
+        for group in order:
+            free = self._free(group, bits)
+            parity = parities.get(group)
+            if parity:
+                free &= self._banked(group, placement.positions)
+                if parity.leader in ways:
+                    free &= every(2, ways[parity.leader] ^ parity.odd)
+            room = max(goal, placement.size) - len(group.slots)
+            starts = self._liked(group, placement.positions, preferred)
+            liked = (1 << start for start in starts if 0 <= start <= room)
+            start = self._put(group, next(filter(free.__and__, liked), free), placement, bits)
+            if parity:
+                ways.setdefault(parity.leader, start & 1 ^ parity.odd)
+        return placement
+
+    def _free(self, group: Group, bits: dict[Cell, int]) -> int:
+        free = group.starts
+        for cell, offset in group.members:
+            taken = sum(filter(None, set(map(bits.get, self.neighbours[cell]))))
+            free &= ~((taken | self.reserved) >> offset)
+        return free
+
+    def _banked(self, group: Group, positions: dict[Cell, int]) -> int:
+        """The starts that keep the rules on banks."""
+        starts = group.starts
+        for cell, offset in group.members:
+            for other, banks in self.constraints.apart.get(cell, ()):
+                if other in positions:
+                    starts &= ~every(banks, (positions[other] - offset) % banks)
+        return starts
+
+    def _liked(
+        self, group: Group, positions: dict[Cell, int], preferred: Mapping[Cell, int]
+    ) -> Iterator[int]:
+        """The starts that would turn a copy into nothing, and then the preferred ones."""
+        for cell, offset in group.members:
+            yield from (positions[each] - offset for each in self.partners.get(cell, ()) if each in positions)
+        yield from (preferred[cell] - offset for cell, offset in group.members if cell in preferred)
+
+    def _put(self, group: Group, starts: int, placement: Placement, bits: dict[Cell, int]) -> int:
+        start = max((starts & -starts).bit_length() - 1, 0)
+        for cell, offset in group.members:
+            placement.positions[cell] = start + offset
+            bits[cell] = 1 << start + offset if starts else 0
+        if not starts or self._clashes_within(group):
+            placement.stuck.append(group)
+        placement.size = max(placement.size, start + len(group.slots))
+        return start
+
+    def _clashes_within(self, group: Group) -> bool:
+        if len(group.slots) == 1:
+            return False
+        offsets = dict(group.members)
+        return any(
+            other in offsets and (offsets[other] - offset) % banks == 0
+            for cell, offset in group.members
+            for other, banks in self.constraints.apart.get(cell, ())
+        )
+
+    def _parities(self, groups: list[Group]) -> dict[Group, _Parity]:
+        """For each group that has a rule on banks. Choosing one at a time would often leave no choice."""
+        apart = self.constraints.apart
+        homes = {cell: (group, offset) for group in groups for cell, offset in group.members if cell in apart}
+        parities: dict[Group, _Parity] = {}
+        for leader, _ in homes.values():
+            pending = [(leader, 0)]
+            while pending:
+                group, odd = pending.pop()
+                if group in parities:
+                    continue
+                parities[group] = _Parity(leader, odd)
+                for cell, offset in group.members:
+                    opposites = (homes.get(other) for other, banks in apart.get(cell, ()) if banks == 2)
+                    pending += [(other, (odd + offset + at + 1) & 1) for other, at in filter(None, opposites)]
+        return parities
+
+
+def _comes_later(placement: Placement, goal: int) -> Callable[[Group], bool]:
+    stuck = set(placement.stuck)
+    return lambda group: (
+        group not in stuck and placement.positions[group.members[0][0]] + len(group.slots) <= goal
+    )

@@ -1,0 +1,53 @@
+"""The error for a kernel that does not fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from stofu.analysis.accesses import Unit, register_of
+from stofu.analysis.liveness import Liveness, bank_of
+from stofu.dialects.locations import error_at
+from stofu.errors import StofuError
+from stofu.isa.operands import Register
+
+_MOST_LISTED = 64
+
+
+def peak(liveness: Liveness, bank: str) -> tuple[int, int]:
+    """The highest pressure, and the first instruction that has it."""
+    counts = [each.scalar if bank == "s" else each.vector for each in liveness.pressure]
+    return max(counts), counts.index(max(counts))
+
+
+def shortage(liveness: Liveness, bank: str, limit: int, needed: int | None) -> StofuError:
+    """`needed` is the size of the best allocation that was found, if any was."""
+    count, index = peak(liveness, bank)
+    reads, writes = liveness.lanes.accesses[index]
+    after = liveness.after(index)
+    live = max((_registers(units, bank) for units in (after | writes, after - writes | reads)), key=len)
+    kind = f"{bank.upper()}GPRs"
+    message = f"{liveness.flow.code.symbol} does not fit in {limit} {kind}: pressure peaks here at {count}"
+    message += f", with {_listed(live)} live"
+    if count <= limit:
+        result = f"the best allocation found takes {needed}" if needed else "no allocation was found"
+        message += f"; with its pinned registers, ranges, register banks and loads in flight, {result}"
+    return error_at(liveness.flow.ops[index], message)
+
+
+def _registers(units: Iterable[Unit], bank: str) -> list[Register]:
+    registers = {register_of(unit) for unit in units if bank_of(unit) == bank}
+    return sorted(
+        (each for each in registers if isinstance(each, Register)), key=lambda r: (r.virtual, r.index)
+    )
+
+
+def _listed(registers: list[Register]) -> str:
+    names = []
+    for _, pairs in groupby(
+        enumerate(registers), key=lambda pair: (pair[1].virtual, pair[1].index - pair[0])
+    ):
+        (_, first), *rest = pairs
+        names.append(str(Register(first.bank, first.index, 1 + len(rest), first.virtual)))
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more or "nothing"

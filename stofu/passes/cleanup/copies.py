@@ -1,0 +1,129 @@
+"""Which registers are sure to equal another register or a constant, in every lane that reads them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from stofu.analysis.accesses import Unit
+from stofu.analysis.lanes import Node
+from stofu.analysis.liveness import Liveness
+from stofu.isa.operands import Register
+from stofu.isa.resolved import Resolved
+from stofu.passes._rewriting import copies_in
+from stofu.passes.allocation.interference import Cell, cells_of
+
+
+class Value(NamedTuple):
+    """Another cell's present value, or else 32 constant bits."""
+
+    cell: Cell | None
+    bits: int = 0
+
+
+class Fact(NamedTuple):
+    value: Value
+    origin: int
+    """A copy that makes it so."""
+
+
+Facts: TypeAlias = dict[Cell, Fact]
+
+
+@lru_cache(maxsize=1 << 16)
+def values_copied(resolved: Resolved) -> dict[Cell, Value]:
+    values: dict[Cell, Value] = {}
+    for destination, source in copies_in(resolved):
+        cells = cells_of(destination)
+        if isinstance(source.operand, Register):
+            values.update(zip(cells, map(Value, cells_of(source.operand)), strict=True))
+        elif source.bits is not None:
+            values.update(
+                {cell: Value(None, source.bits >> 32 * n & 0xFFFFFFFF) for n, cell in enumerate(cells)}
+            )
+    return values
+
+
+class AvailableCopies:
+    def __init__(self, liveness: Liveness):
+        self.liveness = liveness
+        self.flow = liveness.flow
+        self._entering: dict[Node, Facts] = {}
+        self._leaving: dict[Node, Facts] = {}
+        liveness.lanes.settle(self._update)
+        self.known: dict[int, Facts] = defaultdict(dict)
+        """For each instruction, what is known of the cells that it reads."""
+        self.idle: dict[tuple[int, Cell], bool] = {}
+        """For each copy and cell, whether it only ever writes what is there already."""
+        self._collect()
+
+    def _update(self, node: Node) -> bool:
+        incoming = [self._leaving[each] for each in node.predecessors if each in self._leaving]
+        if not incoming and not node.entry:
+            return False
+        # With the last visit's facts among them they can only shrink, so the analysis ends.
+        old = self._entering.get(node)
+        facts = {} if node.entry else _common([*([] if old is None else [old]), *incoming])
+        if facts == old:
+            return False
+        self._entering[node], facts = facts, dict(facts)
+        for _ in self._walk(node, facts):
+            pass
+        live = self.liveness.leaving[node]
+        self._leaving[node] = {cell: fact for cell, fact in facts.items() if cell in live or cell | 1 in live}
+        return True
+
+    def _walk(self, node: Node, facts: Facts) -> Iterator[tuple[int, frozenset[Unit], dict[Cell, Value]]]:
+        """Each step's index, reads and copies, while `facts` is as it is before that step."""
+        users: dict[Cell | None, set[Cell]] = defaultdict(set)
+        for cell, fact in facts.items():
+            users[fact.value.cell].add(cell)
+        for index, reads, writes in node.run.steps:
+            resolved = self.flow.resolved[index]
+            made = values_copied(resolved) if index not in self.flow.position_dependent else {}
+            copied = {cell: _followed(value, facts) for cell, value in made.items() if cell in writes}
+            yield index, reads, copied
+            if resolved.counters:  # a load in other lanes would make a new read of its register wait
+                writes = writes | self.liveness.lanes.accesses[index].writes
+            for cell in (unit & ~1 for unit in writes) if facts else ():
+                facts.pop(cell, None)
+                for user in users.pop(cell, ()):
+                    if user in facts and facts[user].value.cell == cell:
+                        del facts[user]
+            for cell, value in copied.items():
+                if value.cell is None or (value.cell not in writes and value.cell | 1 not in writes):
+                    facts[cell] = Fact(value, index)
+                    users[value.cell].add(cell)
+
+    def _collect(self) -> None:
+        uncertain: set[tuple[int, Cell]] = set()
+        seen: dict[tuple[int, Cell], Fact | None] = {}
+        for node in self.liveness.lanes.nodes:
+            facts = dict(self._entering[node])
+            for index, reads, copied in self._walk(node, facts):
+                for unit in reads:
+                    key, fact = (index, unit & ~1), facts.get(unit & ~1)
+                    first = seen.setdefault(key, fact)
+                    if first and (fact is None or fact.value != first.value):
+                        uncertain.add(key)
+                for cell, value in copied.items():
+                    holds_it = value == Value(cell) or value == _followed(Value(cell), facts)
+                    self.idle[index, cell] = holds_it and self.idle.get((index, cell), True)
+        for (index, cell), fact in seen.items():
+            if fact and (index, cell) not in uncertain:
+                self.known[index][cell] = fact
+
+
+def _followed(value: Value, facts: Facts) -> Value:
+    return facts[value.cell].value if value.cell is not None and value.cell in facts else value
+
+
+def _common(every: Iterable[Facts]) -> Facts:
+    first, *others = every
+    for other in others:
+        first = {
+            cell: fact for cell, fact in first.items() if cell in other and other[cell].value == fact.value
+        }
+    return first

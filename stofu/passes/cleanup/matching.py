@@ -1,0 +1,258 @@
+"""Applies rules to the instructions of one block that run under one value of EXEC.
+
+A rule states only that two computations give the same result. That the change is safe where it is made is
+checked here.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stofu.analysis.accesses import EXEC, MODE, SCC, Unit, accesses, units_of
+from stofu.analysis.liveness import Liveness
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Float, Int, Modified, Operand, Symbolic, plain
+from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.verify.constants import signed
+from stofu.passes.cleanup.rules import Pattern, Rule, Term, Variable
+from stofu.passes.cleanup.spelling import accepted, bits_of, commuted, shortest
+
+
+class _Binding(NamedTuple):
+    operand: Operand
+    argument: Argument | None
+    """Where it stood. None for a logarithm."""
+    position: int
+
+
+class _Match(NamedTuple):
+    indexes: tuple[int, ...]
+    """The last pattern's instruction comes first."""
+    bindings: dict[str, list[_Binding]]
+
+
+def stretches(liveness: Liveness) -> Iterator[Stretch]:
+    """An instruction whose operands do not show what it touches belongs to none."""
+    for span in dict.fromkeys(run.span for run in liveness.lanes.runs):
+        start = span.start
+        for stop in (*filter(liveness.lanes.hidden.__contains__, span), span.stop):
+            if start < stop:
+                yield Stretch(liveness, range(start, stop))
+            start = stop + 1
+
+
+class Stretch:
+    def __init__(self, liveness: Liveness, span: range):
+        self.liveness = liveness
+        self.flow = liveness.flow
+        self.span = span
+        self.current = {
+            index: (self.flow.ops[index].instruction, self.flow.resolved[index]) for index in span
+        }
+        """The instructions that are left."""
+        self.fused: set[int] = set()
+        """These read more than the analysis knows, so they can feed no other match."""
+        self.unfinished = False
+        self._known_forms: dict[tuple[Resolved, bool], list[tuple[Instruction, Resolved]]] = {}
+        self._accesses = liveness.lanes.accesses
+        self._reads: dict[Unit, list[int]] = defaultdict(list)
+        self._writes: dict[Unit, list[int]] = defaultdict(list)
+        for index in span:
+            for unit in self._accesses[index].reads:
+                self._reads[unit].append(index)
+            for unit in self._accesses[index].writes:
+                self._writes[unit].append(index)
+
+    def apply(self, rule: Rule, index: int) -> bool:
+        for match in self._matches(rule, len(rule.match) - 1, index, _Match((), {})):
+            if self._can_remove(match) and (replacement := self._replacement(rule, match)):
+                for producer in match.indexes[1:]:
+                    del self.current[producer]
+                    self.fused.add(index)
+                self.current[index] = replacement, self.flow.target.resolve(replacement, self.flow.wave_size)
+                return True
+        return False
+
+    def _matches(self, rule: Rule, position: int, index: int, so_far: _Match) -> Iterator[_Match]:
+        instruction, resolved = self.current[index]
+        if index in self.flow.position_dependent or not EXEC.isdisjoint(self._accesses[index].writes):
+            return
+        for form in self._forms(instruction, resolved, not rule.inexact):
+            bindings = _bound(rule.match[position], *form, index, so_far.bindings)
+            if bindings is None:
+                continue
+            match = _Match((*so_far.indexes, index), bindings)
+            if position == 0:
+                yield match
+            elif (producer := self._producer(rule.match[position - 1], match)) is not None:
+                yield from self._matches(rule, position - 1, producer, match)
+
+    def _producer(self, pattern: Pattern, match: _Match) -> int | None:
+        """The one instruction that last wrote the pattern's result before each use of it."""
+        uses = filter(_is_source, match.bindings[pattern.names()[0]])
+        writers = {
+            self._last_writer(unit, each.position) for each in uses for unit in units_of(plain(each.operand))
+        }
+        producer = writers.pop() if len(writers) == 1 else None
+        if producer is None or producer not in self.current or producer in match.indexes:
+            return None
+        spec = self.current[producer][1].spec
+        if pattern.spec.mnemonic not in (spec.mnemonic, spec.swapped):
+            return None
+        self.unfinished |= producer in self.fused
+        return None if producer in self.fused else producer
+
+    def _forms(
+        self, instruction: Instruction, resolved: Resolved, exact: bool
+    ) -> list[tuple[Instruction, Resolved]]:
+        """As it stands, and with its sources exchanged."""
+        if (resolved, exact) not in self._known_forms:
+            forms = [] if instruction.modifiers or resolved.dual else [(instruction, resolved)]
+            other = (
+                commuted(Instruction(instruction.name, instruction.operands), resolved, exact=exact)
+                if forms
+                else None
+            )
+            if other and (other_resolved := accepted(self.flow, other)):
+                forms.append((other, other_resolved))
+            self._known_forms[resolved, exact] = forms
+        return self._known_forms[resolved, exact]
+
+    def _last_writer(self, unit: Unit, index: int) -> int | None:
+        position = bisect_left(self._writes[unit], index)
+        return self._writes[unit][position - 1] if position else None
+
+    def _can_remove(self, match: _Match) -> bool:
+        """The producers' sources must last until the end of the match, and their results serve only it."""
+        root, *producers = match.indexes
+        for index in producers:
+            reads, writes = self._accesses[index]
+            changers = (
+                each
+                for unit in reads
+                for each in _between(self._writes[unit], index, root - 1, len(match.indexes))
+            )
+            if SCC in reads or not all(each in match.indexes for each in changers):
+                return False
+            if not all(self._serves_only(unit, index, match.indexes) for unit in writes):
+                return False
+        return True
+
+    def _serves_only(self, unit: Unit, writer: int, indexes: tuple[int, ...]) -> bool:
+        overwritten = _between(self._writes[unit], writer, self.span[-1], 1)
+        readers = _between(self._reads[unit], writer, [*overwritten, self.span[-1]][0], len(indexes))
+        ends = overwritten or unit in self.liveness.dying[[writer, *readers][-1]]
+        return bool(ends) and all(each in indexes for each in readers)
+
+    def _replacement(self, rule: Rule, match: _Match) -> Instruction | None:
+        size = sum(self.current[index][1].size for index in match.indexes)
+        for respell in (False, True):
+            operands = tuple(_operand(term, match, respell) for term in rule.replacement.terms)
+            instruction = Instruction(rule.replacement.spec.mnemonic, operands)
+            resolved = accepted(self.flow, instruction)
+            if (
+                resolved
+                and self._reads_the_same(rule, match, resolved)
+                and self._writes_the_same(match, resolved)
+            ):
+                instruction = shortest(self.flow, instruction, resolved)
+                shorter = self.flow.target.resolve(instruction, self.flow.wave_size).size < size
+                return instruction if shorter or not rule.if_shorter else None
+        return None
+
+    def _reads_the_same(self, rule: Rule, match: _Match, new: Resolved) -> bool:
+        for term, argument in zip(rule.replacement.terms, new.arguments, strict=False):
+            if not isinstance(term, Variable) or (
+                argument.slot.is_destination and not argument.slot.read_write
+            ):
+                continue
+            for binding in filter(_is_source, match.bindings[term.name]):
+                writers = (self._last_writer(unit, binding.position) for unit in units_of(argument.operand))
+                if any(each in match.indexes for each in writers) or not _means_the_same(binding, argument):
+                    return False
+        known = (self._accesses[index].reads for index in match.indexes)
+        return not accesses(new, self.flow.wave_size).reads.difference(EXEC, [MODE], *known)
+
+    def _writes_the_same(self, match: _Match, new: Resolved) -> bool:
+        """A rule says nothing of implicit results, such as SCC, so those must be dead."""
+        root = match.indexes[0]
+        _, old = self.current[root]
+        named = [
+            {unit for each in side.destinations for unit in units_of(each.operand)} for side in (old, new)
+        ]
+        before, after = self._accesses[root].writes, accesses(new, self.flow.wave_size).writes
+        if after - before - {SCC} or (SCC in after - before and self._scc_is_live_after(root)):
+            return False
+        return (before - (named[0] & named[1] & after)) <= self.liveness.dying[root]
+
+    def _scc_is_live_after(self, index: int) -> bool:
+        reader, writer = (
+            _between(each[SCC], index, self.span[-1], 1) for each in (self._reads, self._writes)
+        )
+        if reader or writer:
+            return bool(reader) and (not writer or reader[0] <= writer[0])
+        return SCC in self.liveness.after(self.span[-1])
+
+
+def _between(indexes: list[int], after: int, last: int, most: int) -> list[int]:
+    start = bisect_right(indexes, after)
+    return [each for each in indexes[start : start + most] if each <= last]
+
+
+def _bound(
+    pattern: Pattern, instruction: Instruction, resolved: Resolved, index: int, old: dict[str, list[_Binding]]
+) -> dict[str, list[_Binding]] | None:
+    if resolved.spec is not pattern.spec or not len(instruction.operands) == len(resolved.arguments) == len(
+        pattern.terms
+    ):
+        return None
+    bindings = dict(old)
+    for term, operand, argument in zip(pattern.terms, instruction.operands, resolved.arguments, strict=True):
+        bits = None if isinstance(operand, Modified) else argument.bits
+        if isinstance(argument.operand, Symbolic):
+            return None
+        if not isinstance(term, Variable):
+            if operand != term and not (
+                isinstance(term, Int | Float) and bits is not None and bits == bits_of(term, argument.slot)
+            ):
+                return None
+            continue
+        if term.exponent and (bits is None or bits.bit_count() != 1):
+            return None
+        binding = (
+            _Binding(Int(bits.bit_length() - 1), None, index)
+            if term.exponent and bits
+            else _Binding(operand, argument, index)
+        )
+        bindings[term.name] = [*bindings.get(term.name, ()), binding]
+        if bindings[term.name][0].operand != binding.operand:
+            return None
+    return bindings
+
+
+def _is_source(binding: _Binding) -> bool:
+    slot = binding.argument and binding.argument.slot
+    return slot is not None and (not slot.is_destination or slot.read_write)
+
+
+def _operand(term: Term, match: _Match, respell: bool) -> Operand:
+    """A narrower field may take a constant only as a signed number."""
+    if not isinstance(term, Variable):
+        return term
+    operand, argument, _ = match.bindings[term.name][0]
+    if respell and argument and argument.bits is not None and isinstance(operand, Int):
+        return Int(signed(argument.bits, argument.slot.bits))
+    return operand
+
+
+def _means_the_same(binding: _Binding, new: Argument) -> bool:
+    """A constant's bits and the effect of neg and abs depend on the operand's type."""
+    old = binding.argument
+    assert old
+    same_type = old.slot.dtype == new.slot.dtype
+    return old.bits == new.bits and (
+        same_type or not (isinstance(binding.operand, Modified) or old.slot.dtype.startswith("pk_"))
+    )

@@ -1,0 +1,67 @@
+"""Removes the blocks that nothing leads to, and then the branches that only lead to the next instruction.
+
+Code is kept if its address is taken, or if a symbol, data or other code names its label. Labels stay.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from stofu.analysis.control_flow import Block, ControlFlow, reverse_postorder
+from stofu.analysis.editing import Editor
+from stofu.dialects.code import LabelOp
+from stofu.dialects.sections import AlignOp, ContentOp, ValuesOp
+from stofu.passes._rewriting import can_edit, names_in, rewrite_each
+
+
+@dataclass(frozen=True)
+class EliminateUnreachableCode(ModulePass):
+    """Remove instructions that can never run."""
+
+    name = "stofu-eliminate-unreachable-code"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite_each(op, eliminate_unreachable_code)
+
+
+def eliminate_unreachable_code(editor: Editor) -> bool:
+    if not can_edit(editor):
+        return False
+    flow = editor.flow
+    kept = set(flow.order)
+    if len(kept) < len(flow.blocks):
+        kept.update(reverse_postorder(list(_other_entrances(flow)), lambda block: block.successors))
+    following: set[Block] = set()
+    for block in reversed(flow.blocks):
+        last = block.span[-1]
+        if any(isinstance(op, AlignOp | ContentOp) for op in flow.leading[last + 1]):
+            following = set()
+        if block not in kept and "Padding" not in flow.resolved[last].flags:
+            for index in block.span:
+                editor.remove(index)
+        elif _only_branches_to(flow, block, following):
+            editor.remove(last)
+            following = {block, *following} if len(block.span) == 1 else {block}
+        else:
+            following = {block}
+    return editor.commit()
+
+
+def _other_entrances(flow: ControlFlow) -> Iterator[Block]:
+    yield from flow.address_taken
+    data = (op for op in flow.code.get_toplevel_object().walk() if isinstance(op, ValuesOp))
+    named = {name for op in data for value in op.values if isinstance(value, str) for name in names_in(value)}
+    for ops, block in zip(flow.leading, flow.block_of, strict=False):
+        if any(isinstance(op, LabelOp) and (op.text in named or "elf" in op.attributes) for op in ops):
+            yield block
+
+
+def _only_branches_to(flow: ControlFlow, block: Block, following: set[Block]) -> bool:
+    flags = flow.resolved[block.span[-1]].flags
+    plain = "Branch" in flags and "Call" not in flags and not block.leaves
+    return plain and following.issuperset(block.successors)

@@ -1,0 +1,186 @@
+"""Gives each of a kernel's values a virtual register of its own.
+
+A *web* is a set of writes and reads of one register that values flow between, in any lane. Webs that one
+range operand names stay side by side. Those that hold what the launch put there, or what later code may read,
+stay physical.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.disjoint_set import IntDisjointSet
+
+from stofu.analysis.accesses import Unit, is_read
+from stofu.analysis.control_flow import ControlFlow
+from stofu.analysis.editing import Editor
+from stofu.analysis.lanes import Node
+from stofu.analysis.listing import Obstacle
+from stofu.analysis.liveness import Liveness, bank_of
+from stofu.dialects.code import KernelOp
+from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Register
+from stofu.passes._remarks import remark
+from stofu.passes._rewriting import doubt, register_operands, rewrite_each
+from stofu.passes.allocation.interference import Cell, cells_of
+from stofu.passes.allocation.placing import ORIGIN_STRIDE
+
+_BANKS = ("v", "s", "a")
+
+
+@dataclass(frozen=True)
+class VirtualizeRegisters(ModulePass):
+    """Turn a kernel's registers into virtual ones, to be allocated afresh."""
+
+    name = "stofu-virtualize-registers"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite_each(op, virtualize)
+
+
+def virtualize(editor: Editor) -> bool:
+    flow = editor.flow
+    if obstacle := doubt(flow) or editor.frozen or _shares_registers(flow):
+        remark(obstacle.op, f"{editor.code.symbol} keeps its registers: {obstacle.reason}")
+        return False
+    for index, instruction in enumerate(_renamed(_Webs(Liveness(flow)))):
+        editor.replace(index, instruction)
+    return editor.commit()
+
+
+def _shares_registers(flow: ControlFlow) -> Obstacle | None:
+    if not isinstance(flow.code, KernelOp):
+        return Obstacle(flow.code, "a function shares them with its callers")
+    for block in flow.blocks:
+        if block.outside:
+            return Obstacle(flow.ops[block.span[-1]], "it shares them with the code that it calls")
+    for op, resolved in zip(flow.ops, flow.resolved, strict=True):
+        if "IndirectRegister" in resolved.flags:
+            return Obstacle(op, "M0 picks a register here")
+    return None
+
+
+_Holders: TypeAlias = dict[Cell, int]
+"""The web that each live cell holds."""
+
+
+class _Webs:
+    """Every register operand is a member of a disjoint set, whose sets become virtual registers or ranges."""
+
+    def __init__(self, liveness: Liveness):
+        self.liveness = liveness
+        self.flow = liveness.flow
+        self.cells = {unit: unit & ~1 for unit in liveness.lanes.physical if bank_of(unit) in _BANKS}
+        self.sets = IntDisjointSet(size=1)
+        self.pinned = 0
+        self.operands: list[list[tuple[Register, int]]] = []
+        """For each instruction, its register operands and their members."""
+        self.reads: list[list[tuple[Cell, int]]] = []
+        self.writes: list[list[tuple[Cell, int]]] = []
+        for index in range(len(self.flow)):
+            self._add_operands(index)
+        self.partial = set(self._half_writes())
+        self._follow()
+
+    def _add_operands(self, index: int) -> None:
+        operands = []
+        reads: list[tuple[Cell, int]] = []
+        writes: list[tuple[Cell, int]] = []
+        for register, half, argument in register_operands(
+            self.flow.ops[index].instruction, self.flow.resolved[index]
+        ):
+            movable = not register.virtual and register.bank in _BANKS
+            member = self.sets.add() if movable else self.pinned
+            operands.append((register, member))
+            pairs = [(cell, member) for cell in cells_of(register) if movable]
+            reads += pairs if is_read(half, argument) else ()
+            writes += pairs if argument.slot.is_destination else ()
+        self.operands.append(operands)
+        self.reads.append(reads)
+        self.writes.append(writes)
+
+    def _live(self, units: frozenset[Unit]) -> set[Cell]:
+        return set(map(self.cells.__getitem__, self.cells.keys() & units))
+
+    def _follow(self) -> None:
+        """Each node starts from one predecessor's webs, and those of the others are then joined to them."""
+        lanes = self.liveness.lanes
+        entering: dict[Node, _Holders] = {}
+        leaving: dict[Node, _Holders] = {}
+        for node in lanes.nodes:
+            live = self._live(self.liveness.entering[node])
+            holders = dict(next((leaving[each] for each in node.predecessors if each in leaving), {}))
+            for cell in holders.keys() - live:
+                del holders[cell]
+            holders |= {cell: self.sets.add() for cell in live - holders.keys()}
+            entering[node], leaving[node] = holders, self._run(node, dict(holders))
+        for node in lanes.nodes:
+            for before in node.predecessors:
+                for cell, web in entering[node].items() - leaving[before].items():
+                    self.sets.union(web, leaving[before].get(cell, web))
+            if node.entry and node.run.span[0] == 0:
+                self._pin(entering[node])
+            if node.leaves:
+                self._pin(leaving[node])
+
+    def _pin(self, holders: _Holders) -> None:
+        for web in holders.values():
+            self.sets.union(self.pinned, web)
+
+    def _run(self, node: Node, holders: _Holders) -> _Holders:
+        for index, reads, writes in node.run.steps:
+            if index in self.liveness.lanes.hidden:
+                self._pin(holders)
+            for cell, member in self.reads[index]:
+                if cell in holders and (cell in reads or cell | 1 in reads):
+                    self.sets.union(member, holders[cell])
+            for cell, member in self.writes[index]:
+                if cell in writes or cell | 1 in writes:
+                    if cell in holders and (index, cell) in self.partial:
+                        self.sets.union(member, holders[cell])
+                    holders[cell] = member
+        return holders
+
+    def _half_writes(self) -> Iterator[tuple[int, Cell]]:
+        """The writes of one half of a register whose other half lives on."""
+        for run in self.liveness.lanes.runs:
+            for (index, _, writes), live in self.liveness.walk(run):
+                for unit in writes:
+                    if unit ^ 1 not in writes and unit ^ 1 in live:
+                        yield index, unit & ~1
+
+
+def _renamed(webs: _Webs) -> list[Instruction]:
+    registers: dict[int, list[Register]] = defaultdict(list)
+    for operands in webs.operands:
+        for register, member in operands:
+            registers[webs.sets[member]].append(register)
+    pinned = registers.pop(webs.sets[webs.pinned], [])
+    first = max((each.end // ORIGIN_STRIDE + 1 for each in pinned if each.virtual), default=1)
+    unused: dict[Cell, int] = defaultdict(lambda: first)
+    offsets = {}
+    for web, named in registers.items():
+        cells = {cell for register in set(named) for cell in cells_of(register)}
+        generation = max(unused[cell] for cell in cells)
+        unused.update(dict.fromkeys(cells, generation + 1))
+        offsets[web] = generation * ORIGIN_STRIDE
+
+    def rename(instruction: Instruction, members: list[tuple[Register, int]]) -> Instruction:
+        following = iter(members)
+
+        def virtual(register: Register) -> Register:
+            _, member = next(following)
+            offset = offsets.get(webs.sets[member])
+            if offset is None:
+                return register
+            return Register(register.bank, register.index + offset, register.count, True, register.half)
+
+        return instruction.map_registers(virtual)
+
+    return [rename(op.instruction, members) for op, members in zip(webs.flow.ops, webs.operands, strict=True)]
