@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import IO, TypeVar
+from typing import IO, BinaryIO, TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -34,6 +34,10 @@ def _reported() -> Iterator[None]:
 
 def _subclass(base: type[_T], **members: object) -> type[_T]:
     return type(base.__name__, (base,), {"__doc__": base.__doc__, "__module__": base.__module__, **members})
+
+
+def _read(stream: IO[bytes], name: str) -> bytes:
+    return files.read_stream(cast(BinaryIO, stream), name)
 
 
 def dialect_named(name: str) -> Dialect:
@@ -92,7 +96,7 @@ class _Importer(Frontend):
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
         with _reported():
-            data, kind = files.read_stream(input, input_name), kind_of(f"file.{self.name}")
+            data, kind = _read(input, input_name), kind_of(f"file.{self.name}")
             return loads(
                 data, kind, name=input_name, arch=self.arch, include=self.include, wave_size=self.wave_size
             )
@@ -106,7 +110,7 @@ class _LocatedIr(Frontend):
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
         with _reported():
-            return read_ir(files.decode(files.read_stream(input, input_name), input_name), input_name, ctx)
+            return read_ir(files.decode(_read(input, input_name), input_name), input_name, ctx)
 
 
 @cache

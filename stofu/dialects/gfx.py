@@ -1,6 +1,6 @@
 """The `gfx` dialect: hardware instructions, and the kernels, labels and data around them."""
 
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 
 from stofu.dialects import sections, ssa
 from stofu.dialects.code import CommentOp, FuncOp, KernelOp, LabelOp
@@ -13,5 +13,5 @@ def dialect(*targets: Target) -> Dialect:
     """With an op for each instruction of these targets."""
     names = {name for target in targets for name in target.names()}
     instructions = [op_class(GfxOp, name) for name in sorted(names)]
-    structure = [KernelOp, FuncOp, LabelOp, CommentOp, ssa.JoinOp, *sections.OPS]
+    structure: list[type[Operation]] = [KernelOp, FuncOp, LabelOp, CommentOp, ssa.JoinOp, *sections.OPS]
     return Dialect("gfx", [*structure, *instructions], [InstructionAttr, TargetAttr, *ssa.TYPES])

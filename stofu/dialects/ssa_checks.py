@@ -77,9 +77,9 @@ class StandIns:
             for half, argument, value in self._slots(step):
                 self._check_slot(half, argument, value, is_defined=value in defined or value in written)
             written.update(value for _, each, value in self._slots(step) if each.slot.is_destination)
-        for result in self._op.results:
-            if self.steps and result not in written:
-                raise StofuError(f"{value_name(result)} is a result, but the instruction does not write it")
+        for value in self._op.results:
+            if self.steps and value not in written:
+                raise StofuError(f"{value_name(value)} is a result, but the instruction does not write it")
 
     def _slots(self, step: Resolved) -> Iterator[tuple[Resolved, Argument, SSAValue]]:
         halves: Sequence[Resolved] = [step, step.dual] if step.dual else [step]

@@ -59,7 +59,7 @@ class Compile(ModulePass):
         set_target(alone, target_of(function))
         self._finish(ctx, alone)
         kernel.verify()
-        kernel.detach()
+        alone.body.block.detach_op(kernel)
         return kernel
 
     def _finish(self, ctx: Context, module: ModuleOp) -> None:

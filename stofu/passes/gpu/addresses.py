@@ -31,9 +31,9 @@ class Memory:
 def place_of(g: Graph, memory: Memory, indices: Sequence[Value]) -> Place:
     terms: _Terms = []
     constant, stride = 0, g.constant(1)
-    for index, size in reversed(list(zip(indices, memory.sizes, strict=True))):
+    for index, extent in reversed(list(zip(indices, memory.sizes, strict=True))):
         more, added = _split(g("mul", index, stride)) if stride.known is None else _split(index, stride.known)
-        terms, constant, stride = more + terms, signed(constant + added), g("mul", stride, size)
+        terms, constant, stride = more + terms, signed(constant + added), g("mul", stride, extent)
     size = memory.element_size
     if constant * size not in (_LDS_OFFSETS if memory.in_lds else _GLOBAL_OFFSETS):
         terms, constant = [(g.constant(constant), 1), *terms], 0

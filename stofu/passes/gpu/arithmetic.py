@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, f16, f32, i1, i32
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation
 
 from stofu.errors import StofuError
@@ -82,6 +83,11 @@ _IN_F32: dict[str, _Function] = {
     "math.log2": floats.log2,
     "math.tanh": floats.tanh,
 }
+EXTENDED = {
+    "arith.addui_extended": "add",
+    "arith.mului_extended": "mul_hi_u",
+    "arith.mulsi_extended": "mul_hi_s",
+}
 _SIGNED_CASTS = {"arith.extsi", "arith.index_cast", "arith.sitofp", "arith.fptosi"}
 _CASTS = {*_SIGNED_CASTS, "arith.extui", "arith.trunci", "arith.uitofp", "arith.fptoui"}
 _CASTS |= {"arith.extf", "arith.truncf"}
@@ -117,6 +123,14 @@ def compute(g: Graph, op: Operation, args: Sequence[Value]) -> Value:
     return _convert(g, function(g, *widened), wide, result)
 
 
+def compute_extended(g: Graph, op: Operation, a: Value, b: Value) -> list[Value]:
+    """A sum and its carry, or the two halves of a product."""
+    if kind_of(op.operands[0].type) != "i32":
+        raise StofuError(f"{op.name} is supported only for i32 and index")
+    result = g(EXTENDED[op.name], a, b)
+    return [result, g("lt_u32", result, a)] if EXTENDED[op.name] == "add" else [g("mul", a, b), result]
+
+
 def _convert(g: Graph, value: Value, source: str, result: str, *, with_sign: bool = False) -> Value:
     """One step at a time along i1, i32, f32, f16. An integer that f32 rounds is too large for f16 anyway."""
     integer = "i32" if with_sign else "u32"
@@ -137,7 +151,7 @@ def _convert(g: Graph, value: Value, source: str, result: str, *, with_sign: boo
 
 def _may_contract(op: object) -> bool:
     return isinstance(op, arith.FloatingPointLikeBinaryOperation) and (
-        arith.FastMathFlag.ALLOW_CONTRACT in op.fastmath.data
+        FastMathFlag.ALLOW_CONTRACT in op.fastmath.data
     )
 
 

@@ -99,7 +99,8 @@ class _Emitter:
 
     def _assign(self, step: If | Loop, which: int) -> None:
         """Gives every variable one of its two sources, all at once: a source may be another variable."""
-        variables, saved = set(step.variables), {}
+        variables = set(step.variables)
+        saved: dict[Value, Register] = {}
         for variable in step.variables:
             source = variable.sources[which]
             if source in variables and source is not variable and source not in saved:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol
 
 from xdsl.dialects import arith, scf
@@ -43,7 +44,7 @@ class Structured:
         g, kinds = self._g, _kinds(op)
         inside = [each for region in op.regions for block in region.blocks for each in block.ops]
         inside = [each for each in inside if not isinstance(each, scf.YieldOp | arith.ConstantOp)]
-        then, otherwise = (lambda: self._run(op.true_region)), (lambda: self._run(op.false_region))
+        then, otherwise = partial(self._run, op.true_region), partial(self._run, op.false_region)
         if len(inside) > _MOST_SELECTED or not all(map(arithmetic.is_cheap, inside)):
             return control.conditional(g, condition, kinds, then, otherwise)
         choices = zip(kinds, then(), otherwise(), strict=True)

@@ -18,7 +18,7 @@ from stofu.passes.gpu.inputs import Inputs
 from stofu.passes.gpu.program import Barrier, Value
 from stofu.passes.gpu.structured import Structured
 
-MAX_OPS = 200_000
+MAX_OPS = 100_000
 MAX_NESTING = 48
 
 _Item = Value | Memory
@@ -60,6 +60,7 @@ class Translator:
         self._structured = Structured(g, self, unroll=unroll)
         self._items: dict[SSAValue, _Item] = {}
         self._globals: dict[Operation, Memory] = {}
+        self._named: dict[Operation, Operation] = {}
         self._open: list[Block] = []
         self._work = 0
 
@@ -96,7 +97,9 @@ class Translator:
         self.size += bool(op.operands or op.regions or not op.results) and not isinstance(op, _TERMINATORS)
         self._work += 1
         if self._work > MAX_OPS:
-            raise StofuError(f"the kernel has more than {MAX_OPS} ops once calls are inlined")
+            raise StofuError(
+                f"the kernel has more than {MAX_OPS} ops once calls are inlined and loops unrolled"
+            )
         if any(operand not in self._items for operand in op.operands):
             raise StofuError(f"an operand of {op.name} is used before it is defined")
         items = [self._items[operand] for operand in op.operands]
@@ -125,6 +128,8 @@ class Translator:
             return [getattr(self._inputs, op.name.removeprefix("gpu."))(op.dimension.data.value)]
         if arithmetic.is_arithmetic(op):
             return [arithmetic.compute(g, op, _values(items))]
+        if op.name in arithmetic.EXTENDED:
+            return arithmetic.compute_extended(g, op, *_values(items))
         raise _unsupported(op)
 
     def _memref(self, op: Operation, items: list[_Item]) -> list[_Item]:
@@ -173,9 +178,10 @@ class Translator:
         return self._globals[found]
 
     def _lookup(self, user: Operation, name: SymbolRefAttr) -> Operation:
-        found = SymbolTable.lookup_symbol(user, name)
+        found = self._named.get(user) or SymbolTable.lookup_symbol(user, name)  # which searches the module
         if found is None:
             raise StofuError(f"{name} is not defined")
+        self._named[user] = found
         return found
 
 

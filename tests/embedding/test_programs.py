@@ -1,0 +1,143 @@
+"""Random kernels, and what they do not reach: launch sizes, shared memory and register pressure."""
+
+import numpy as np
+import pytest
+
+import stofu
+from tests.support import llvm, random_programs
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_program_agrees_with_the_evaluator(seed):
+    passes = "compile" if seed % 2 else "compile{optimize=false}"
+    assert not random_programs.check(seed, 16, passes, check=seed < 4).findings
+
+
+@llvm.required
+def test_llvm_encodes_random_programs_as_we_do():
+    text = "\n".join(random_programs.Generator(seed).text(24).replace("@k", f"@k{seed}") for seed in range(4))
+    module = stofu.loads(text)
+    stofu.run_passes(module, "compile{optimize=false}")
+    assert llvm.section(llvm.link(stofu.to_asm(module)), ".text") == stofu.to_bytes(module)
+
+
+def compiled(arguments, body, passes="compile", attributes=""):
+    constants = "".join(f"%c{n} = arith.constant {n} : index\n" for n in range(4))
+    head = f"func.func @k({arguments}) attributes {{gpu.kernel{attributes}}} {{\n"
+    module = stofu.loads(f"{head}{constants}{body}\nfunc.return\n}}")
+    stofu.run_passes(module, passes)
+    return module
+
+
+def query(name, what, axis="x"):
+    return f'%{name} = "gpu.{what}"() <{{dimension = #gpu<dim {axis}>}}> : () -> index\n'
+
+
+def test_ids_and_sizes_on_every_axis():
+    kinds, memref = ("thread_id", "block_id", "block_dim", "grid_dim"), "memref<4x3x?x?x?xindex>"
+    body = "".join(query(axis, "global_id", axis) for axis in "xyz")
+    for row, what in enumerate(kinds):
+        for column, axis in enumerate("xyz"):
+            body += query(what + axis, what, axis)
+            body += f"memref.store %{what}{axis}, %out[%c{row}, %c{column}, %x, %y, %z] : {memref}\n"
+    grid, block = np.array([2, 3, 4]), np.array([7, 5, 2])
+    out = np.zeros((4, 3, *grid * block), np.int32)
+    args = [out, *map(np.int32, out.shape[2:])]
+    stofu.launch(compiled(f"%out: {memref}", body), grid=grid, block=block, args=args, engine="numpy")
+    ids, blocks, grids = np.indices(grid * block), block.reshape(3, 1, 1, 1), grid.reshape(3, 1, 1, 1)
+    np.testing.assert_array_equal(out, np.broadcast_arrays(ids % blocks, ids // blocks, blocks, grids))
+
+
+def test_adjacent_loads_and_rank_zero():
+    body = query("i", "thread_id") + "%s0 = memref.load %start[] : memref<i32>\n"
+    for n in range(4):
+        body += f"%x{n} = memref.load %a[%i, %c{3 - n}] : memref<9x5xi32>\n"
+        body += f"%s{n + 1} = arith.subi %x{n}, %s{n} : i32\n"
+    body += "memref.store %s4, %a[%i, %c0] : memref<9x5xi32>"
+    module = compiled("%a: memref<9x5xi32>, %start: memref<i32>", body)
+    a = np.random.default_rng(0).integers(0, 1000, (9, 5), np.int32)
+    expected = a[:, :4] @ [1, -1, 1, -1] + 7
+    stofu.launch(module, block=9, args=[a, np.array([7], np.int32)], engine="numpy")
+    np.testing.assert_array_equal(a[:, 0], expected)
+    assert "global_load_b128" in str(module)
+
+
+def test_dynamic_workgroup_memory_follows_the_static():
+    body = f"""{query("i", "thread_id")}{query("n", "block_dim")}
+      %fixed = memref.alloc() : memref<70xi32, 3>
+      %made = memref.alloc(%n) : memref<2x?xi32, 3>
+      %x = memref.load %data[%c0, %i] : memref<3x70xi32>
+      %y = memref.load %data[%c1, %i] : memref<3x70xi32>
+      %z = memref.load %data[%c2, %i] : memref<3x70xi32>
+      memref.store %x, %given[%i] : memref<?xi32, 3>
+      memref.store %y, %fixed[%i] : memref<70xi32, 3>
+      memref.store %z, %made[%c0, %i] : memref<2x?xi32, 3>
+      memref.store %x, %made[%c1, %i] : memref<2x?xi32, 3>
+      "gpu.barrier"() : () -> ()
+      %last = arith.subi %n, %c1 : index
+      %j = arith.subi %last, %i : index
+      %p = memref.load %given[%j] : memref<?xi32, 3>
+      %q = memref.load %fixed[%j] : memref<70xi32, 3>
+      %r = memref.load %made[%c0, %j] : memref<2x?xi32, 3>
+      memref.store %p, %data[%c0, %i] : memref<3x70xi32>
+      memref.store %q, %data[%c1, %i] : memref<3x70xi32>
+      memref.store %r, %data[%c2, %i] : memref<3x70xi32>"""
+    module = compiled("%data: memref<3x70xi32>, %given: memref<?xi32, 3>", body)
+    data = np.arange(210, dtype=np.int32).reshape(3, 70)
+    expected = data[:, ::-1].copy()
+    assert not stofu.launch(module, block=70, args=[data, np.int32(70)], lds=3 * 70 * 4, check=True).findings
+    np.testing.assert_array_equal(data, expected)
+
+
+def test_barrier_orders_global_memory_in_a_loop():
+    body = f"""{query("i", "thread_id")}
+      %c127 = arith.constant 127 : index
+      %next = arith.addi %i, %c1 : index
+      %j = arith.andi %next, %c127 : index
+      scf.for %round = %c0 to %rounds step %c1 {{
+        %x = memref.load %data[%j] : memref<128xi32>
+        "gpu.barrier"() : () -> ()
+        memref.store %x, %data[%i] : memref<128xi32>
+        "gpu.barrier"() : () -> ()
+      }}"""
+    module, data = compiled("%data: memref<128xi32>, %rounds: index", body), np.arange(128, dtype=np.int32)
+    assert not stofu.launch(module, block=128, args=[data, np.int32(5)], check=True).findings
+    np.testing.assert_array_equal(data, np.roll(np.arange(128), -5))
+
+
+@pytest.mark.parametrize("size", [2**30, 2**30 + 1, "?"])
+def test_a_32_bit_offset_is_used_only_where_it_reaches_every_element(size):
+    body = f"%x = memref.load %a[%i] : memref<{size}xf32>\nmemref.store %x, %a[%c0] : memref<{size}xf32>"
+    text = str(compiled(f"%a: memref<{size}xf32>, %i: index", body, "convert-gpu-to-logical"))
+    (load,) = [line for line in text.splitlines() if "GlobalLoad" in line]
+    assert load.endswith("off") == (size != 2**30)
+
+
+def test_kernel_that_hoisting_would_overflow_still_compiles():
+    body = (
+        query("i", "thread_id")
+        + "%total = scf.for %k = %c0 to %n step %c1 iter_args(%s0 = %i) -> (index) {\n"
+    )
+    for n in range(30):
+        body += f"%f{n} = arith.constant {2 * n + 3} : index\n%m{n} = arith.muli %i, %f{n} : index\n"
+        body += f"%t{n} = arith.xori %s{n}, %m{n} : index\n%s{n + 1} = arith.addi %t{n}, %k : index\n"
+    body += "scf.yield %s30 : index\n}\nmemref.store %total, %out[%i] : memref<8xindex>"
+    out, expected = np.zeros(8, np.int32), np.arange(8)
+    module = compiled("%out: memref<8xindex>, %n: index", body, "compile{max-vgprs=8}")
+    stofu.launch(module, block=8, args=[out, np.int32(3)], engine="numpy")
+    for k, n in np.ndindex(3, 30):
+        expected = (expected ^ np.arange(8) * (2 * n + 3)) + k
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_runaway_inlining_is_refused():
+    calls = [
+        f"func.func @f{n}() {{\n" + f"func.call @f{n + 1}() : () -> ()\n" * 2 + "func.return }"
+        for n in range(40)
+    ]
+    text = (
+        "\n".join(calls).replace("@f0()", "@f0() attributes {gpu.kernel}")
+        + "func.func @f40() { func.return }"
+    )
+    with pytest.raises(stofu.StofuError, match="once calls are inlined"):
+        stofu.run_passes(stofu.loads(text), "convert-gpu-to-logical")
