@@ -8,8 +8,9 @@ from xdsl.ir import Operation
 
 from stofu import files
 from stofu.backend import metadata_text, target_id
+from stofu.backend.descriptor import distinct_operands
 from stofu.backend.program import TEXT, Chunk, Program, Section
-from stofu.backend.spelling import needs_halves, spelt_for_llvm
+from stofu.backend.spelling import spelt_for_llvm
 from stofu.dialects.attributes import to_python
 from stofu.dialects.code import CommentOp, LabelOp, require_physical
 from stofu.dialects.instructions import GfxOp
@@ -17,14 +18,14 @@ from stofu.dialects.locations import location_of
 from stofu.dialects.sections import AlignOp, BytesOp, DataOp, DescriptorOp, DirectiveOp, FillOp, SymbolOp
 from stofu.errors import StofuError
 from stofu.isa.expression import format_expression, format_name
-from stofu.isa.operands import Plain, Symbolic
-from stofu.isa.syntax import format_asm
+from stofu.isa.operands import Plain, Register, Symbolic
+from stofu.isa.syntax import by_name, format_asm
 
 _DATA = {"i8": ".byte", "i16": ".short", "i32": ".long", "i64": ".quad"}
+_ALIGN = {1: ".p2align", 2: ".p2alignw", 4: ".p2alignl"}
 _BINDINGS = {"global": ".globl", "weak": ".weak"}
 _COMMENT_COLUMN = 48
 _BYTES_A_LINE = 64
-_VIRTUAL = re.compile(r"\bv[vsa][0-9\[]")
 
 
 def to_asm(module: Operation) -> str:
@@ -50,6 +51,13 @@ def _notes(op: Operation) -> list[str]:
     return _comment_lines("; ".join(filter(None, [", ".join(costs), str(comment or "")])))
 
 
+def _is_fixed(operand: Plain) -> bool:
+    """Whether it has one spelling wherever it stands."""
+    if isinstance(operand, Register):
+        return not operand.virtual and not operand.symbolic
+    return not isinstance(operand, Symbolic)
+
+
 class _Printer:
     def __init__(self, program: Program):
         self.program = program
@@ -58,7 +66,10 @@ class _Printer:
         """The `.set` symbols as the assembler will have them at this line."""
         self.defined: set[str] = set()
         self.sizes: list[str] = []
-        self.halves = needs_halves(program)
+        operands = distinct_operands(op for chunk in program.chunks() for op in chunk.ops)
+        self.spellings = {id(each): str(each) for each in operands if _is_fixed(each)}
+        """By identity, which holds while the module keeps the operands alive."""
+        self.halves = any(isinstance(each, Register) and each.half for each in operands)
 
     def print(self) -> list[str]:
         module = self.program.module
@@ -68,6 +79,7 @@ class _Printer:
             self.lines += ["", self._header(section)]
             for chunk in section.chunks:
                 self._chunk(chunk)
+            self._write_sizes()
         if document := self.program.metadata:
             yaml = metadata_text.format_lines(document)
             self.lines += ["", "\t.amdgpu_metadata", "---", *yaml, "...", "\t.end_amdgpu_metadata"]
@@ -96,25 +108,30 @@ class _Printer:
             if op.attributes and (notes := _notes(op)):
                 self.lines[-1] = f"{self.lines[-1]:{_COMMENT_COLUMN}} {notes[0]}"
                 self.lines += [f"\t{line}" for line in notes[1:]]
-        if chunk.code or not any(isinstance(op, LabelOp) and op.parent is None for op in chunk.ops):
-            self.lines += self.sizes
-            self.sizes = []
+        if chunk.code:
+            self._write_sizes()
+
+    def _write_sizes(self) -> None:
+        self.lines += self.sizes
+        self.sizes = []
 
     def _instruction(self, op: GfxOp, chunk: Chunk, wave_size: int) -> str:
-        def renamed(operand: Plain) -> Plain:
-            return Symbolic(self._value(operand.text, chunk)) if isinstance(operand, Symbolic) else operand
+        def spell(operand: Plain) -> str:
+            return self.spellings.get(id(operand)) or self._operand(operand, op, chunk)
 
         instruction = op.instruction
-        if len(instruction.modifiers) > 1:
-            instruction = self.program.target.ordered(instruction)
         if self.halves:
             instruction = spelt_for_llvm(instruction, op.resolve(self.program.target, wave_size))
-        if any(type(each) is Symbolic for each in instruction.plain_operands()):
-            instruction = instruction.map_operands(renamed)
-        text = format_asm(instruction, self.constants.get if self.constants else None)
-        if _VIRTUAL.search(text):
+        if len(instruction.modifiers) > 1:
+            instruction = self.program.target.ordered(instruction)
+        return "\t" + format_asm(instruction, spell)
+
+    def _operand(self, operand: Plain, op: GfxOp, chunk: Chunk) -> str:
+        if isinstance(operand, Symbolic):
+            return self._value(operand.text, chunk)
+        if isinstance(operand, Register) and operand.virtual:
             require_physical(op)
-        return "\t" + text
+        return by_name(operand, self.constants.get) if isinstance(operand, Register) else str(operand)
 
     def _value(self, value: int | str, chunk: Chunk) -> str:
         return format_expression(self.program.expression(value, chunk))
@@ -128,9 +145,8 @@ class _Printer:
                 return self._symbol(op, chunk)
             case DataOp():
                 kind, *values = op.values
-                return [
-                    f"\t{_DATA.get(kind, '.' + kind)} {', '.join(self._value(each, chunk) for each in values)}"
-                ]
+                listed = ", ".join(self._value(each, chunk) for each in values)
+                return [f"\t{_DATA.get(kind, '.' + kind)} {listed}"]
             case BytesOp():
                 data = op.values[0]
                 starts = range(0, len(data) or 1, _BYTES_A_LINE)
@@ -192,4 +208,4 @@ def _alignment(alignment: int, limit: int = 0, width: int = 1, pattern: int | No
         "" if pattern is None else f"{pattern:#x}",
         str(limit or ""),
     ]
-    return f"\t.p2align{ {1: '', 2: 'w', 4: 'l'}[width] } {', '.join(arguments).rstrip(', ')}"
+    return f"\t{_ALIGN[width]} {', '.join(arguments).rstrip(', ')}"

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from stofu.backend import descriptor
+from stofu.backend.assembler.data import stored
 from stofu.backend.assembler.reader import Reader
 from stofu.backend.listing import build_module
 from stofu.backend.placement import Placement
@@ -16,12 +18,12 @@ from stofu.backend.target_id import Folders
 from stofu.dialects.attributes import from_python
 from stofu.dialects.code import kernels_in
 from stofu.dialects.instructions import GfxOp
-from stofu.dialects.locations import error_at
-from stofu.dialects.sections import DataOp, FillOp
+from stofu.dialects.locations import location_of
+from stofu.dialects.sections import DataOp, ValuesOp
 from stofu.errors import StofuError, suggestion
-from stofu.isa.expression import Name, names_in, parse_expression
+from stofu.isa.expression import Expression, format_expression, names_in, parse_expression
 from stofu.isa.operand_reader import FLAGS, register_named
-from stofu.isa.operands import Symbolic
+from stofu.isa.operands import Fields, Plain, Symbolic
 from stofu.isa.target import Target
 
 
@@ -38,7 +40,7 @@ def read_asm(
     """`target` is for a file that names none, and `wave_size` for code that no descriptor speaks for."""
     reader = Reader(target, defs, include)
     reader.read(text, name, defsym or {})
-    _check_references(reader)
+    _settle_references(reader)
     waiting = _settle_descriptors(reader)
     module = build_module(reader.listing, reader.target, wave_size, name)
     if waiting:
@@ -48,33 +50,51 @@ def read_asm(
     return module
 
 
-def _references(op: Operation) -> Iterator[Name]:
-    if isinstance(op, GfxOp):
-        texts = [each.text for each in op.instruction.plain_operands() if type(each) is Symbolic]
-    elif isinstance(op, DataOp | FillOp):
-        texts = [each for each in op.values[isinstance(op, DataOp) :] if isinstance(each, str)]
-    else:
-        return
-    for text in texts:
-        yield from names_in(parse_expression(text))
-
-
-def _check_references(reader: Reader) -> None:
-    """A name that is never defined must be declared, or carry a relocation that shows it to be external."""
+def _settle_references(reader: Reader) -> None:
+    """Gives the symbols that were used before they were set their values, and refuses undefined ones."""
     symbols, listing = reader.symbols, reader.listing
-    known = (
-        symbols.labels
-        | symbols.values.keys()
-        | listing.declared.keys()
-        | {each[0] for each in listing.sections}
-    )
+    known = {*symbols.labels, *symbols.values, *listing.declared, *(header[0] for header in listing.sections)}
+
+    def settled(text: str, *, loaded: bool) -> Expression:
+        expression = symbols.settled(parse_expression(text))
+        for name, specifier in names_in(expression):
+            if loaded and name not in known and not specifier:  # a relocation shows a name to be external
+                raise StofuError(_undefined(name, known))
+        return expression
+
     for header, ops in listing.sections.items():
-        for op in ops:
-            for name, specifier in _references(op):
-                if name in symbols.changed:
-                    raise error_at(op, f"'{name}' is used before it is set, and is set more than once")
-                if name not in known and not specifier and "a" in header[1]:
-                    raise error_at(op, _undefined(name, known))
+        settle = partial(settled, loaded="a" in header[1])
+        for index, op in enumerate(ops):
+            if op in reader.symbolic:
+                try:
+                    ops[index] = _with_expressions(op, settle, reader.target)
+                except StofuError as error:
+                    raise error.at(location_of(op)) from None
+
+
+def _with_expressions(op: Operation, settle: Callable[[str], Expression], target: Target) -> Operation:
+    def operand(old: Plain) -> Plain:
+        if not isinstance(old, Symbolic):
+            return old
+        value = settle(old.text)
+        if not isinstance(value, int):
+            return Symbolic(format_expression(value))
+        if any(slot.kind == "label" for slot in spec.forms[0].slots):
+            raise StofuError(f"'{old.text}' is a number, so it must be set before a branch uses it")
+        return Fields((("lit", (value,)),))  # LLVM has given it a literal by the time that it is set
+
+    if isinstance(op, GfxOp):
+        spec = target.spec(op.instruction.name)
+        return op.with_instruction(op.instruction.map_operands(operand))
+    assert isinstance(op, ValuesOp)
+    skipped = int(isinstance(op, DataOp))  # its type
+    if not any(isinstance(each, str) for each in op.values[skipped:]):
+        return op
+    values = [stored(settle(each)) if isinstance(each, str) else each for each in op.values[skipped:]]
+    new = op.of(*op.values[:skipped], *values, location=op.location)
+    new.attributes.update(op.attributes)
+    new.verify_()
+    return new
 
 
 def _undefined(name: str, known: set[str]) -> str:

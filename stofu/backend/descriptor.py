@@ -17,7 +17,7 @@ from stofu.dialects.locations import location_of
 from stofu.dialects.sections import DESCRIPTOR_BYTES
 from stofu.dialects.target import target_of
 from stofu.errors import StofuError, suggestion
-from stofu.isa.operands import Register, Symbolic
+from stofu.isa.operands import Operand, Plain, Register, Symbolic, plain
 from stofu.isa.spec import Arch
 
 
@@ -180,13 +180,25 @@ def register_ends(registers: Iterable[Register]) -> dict[str, int]:
     return ends
 
 
+def distinct_operands(ops: Iterable[Operation]) -> list[Plain]:
+    """Equal operands are mostly one object, and telling objects apart is far quicker than hashing them."""
+    found: dict[int, Operand] = {}
+    for op in ops:
+        instruction = op.instruction if isinstance(op, InstructionOp) else None
+        while instruction:
+            for operand in instruction.operands:
+                found[id(operand)] = operand
+            instruction = instruction.dual
+    return [plain(operand) for operand in found.values()]
+
+
 def _instruction_ops(code: CodeOp) -> list[InstructionOp]:
     return [op for op in code.body.ops if isinstance(op, InstructionOp)]
 
 
 def _flags(code: CodeOp) -> set[str]:
     target = target_of(code)
-    names = {type(op).__name__ for op in _instruction_ops(code)}
+    names = {kind.__name__ for kind in set(map(type, code.body.ops)) if issubclass(kind, InstructionOp)}
     specs = (target.lookup(name) or target.by_logical.get(name) for name in names)
     return {flag for spec in specs if spec for flag in spec.flags}
 
@@ -219,10 +231,8 @@ def _labels(code: CodeOp) -> set[str]:
 def _counts(kernel: KernelOp, former: Mapping[str, int]) -> dict[str, int]:
     flags = _flags(kernel)
     reachable = _reachable(kernel, flags)
-    used = [
-        each for code in reachable for op in _instruction_ops(code) for each in op.instruction.registers()
-    ]
-    ends = register_ends(used + entry_registers(kernel))
+    operands = distinct_operands(op for code in reachable for op in code.body.ops)
+    ends = register_ends([each for each in operands if isinstance(each, Register)] + entry_registers(kernel))
     counts = {"next_free_vgpr": ends["v"], "next_free_sgpr": ends["s"]}
     if "accum_offset" in _table(target_of(kernel).arch):
         counts["accum_offset"] = -(-ends["v"] // 4) * 4

@@ -216,7 +216,7 @@ def code_padding(target: Target, size: int) -> bytes:
 def _repeated(width: int, pattern: int, size: int) -> bytes:
     if size % width:
         raise StofuError(f"{size} bytes of padding are not a whole number of {width}-byte patterns")
-    return (pattern & (1 << 8 * width) - 1).to_bytes(width, "little") * (size // width)
+    return pattern.to_bytes(width, "little") * (size // width)
 
 
 def lay_out(module: Operation, base: int = 0) -> Image:

@@ -111,7 +111,7 @@ class _Builder:
         starts: list[int] = []
         filled = True
         for index, op in enumerate(ops):
-            if isinstance(op, LabelOp):
+            if type(op) is LabelOp:
                 typed = self.listing.declared.get(op.text, {}).get("type") == "function"
                 if op.text in self.described or (typed and filled):
                     starts.append(index)
@@ -147,11 +147,13 @@ class _Builder:
         padding = (n for n in range(last or 0, len(ops)) if isinstance(ops[n], AlignOp | FillOp))
         end = next(padding, len(ops))
         known = label in self.described or label in self.listing.declared
-        if known or (label and not label.startswith(".L") and not recovery.branches_to(ops, label)):
+        if known or (
+            label and not label.startswith(".L") and not recovery.branches_to(ops, label, self.target)
+        ):
             body = ops[1:end]
             if comment := head.attributes.get("comment"):
                 body.insert(0, CommentOp.create(properties={"text": comment}, location=head.location))
-            body = recovery.with_entry_label(body, label, self._fresh)
+            body = recovery.with_entry_label(body, label, self.target, self._fresh)
         else:
             label, body = self._fresh(".Lcode" if self.described else "kernel"), ops[:end]
         return [self._wrap(label, body, wave_size, head), *ops[end:]]

@@ -175,7 +175,7 @@ class _Importer:
         pieces.sort(key=lambda each: each.offset)
 
     def _label(self, section: Section, offset: int) -> tuple[str, int]:
-        """A label at the place, or at the start of the instruction that holds it, and the bytes from there."""
+        """A label at the place or at the instruction that holds it, and the bytes from there."""
         pieces = self.pieces[section]
         before = bisect_right(pieces, offset, key=lambda each: each.offset)
         start = pieces[before - 1].offset if before and offset < pieces[before - 1].end else offset

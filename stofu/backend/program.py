@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 
 from stofu.backend import descriptor, metadata
 from stofu.dialects.code import CodeOp, CommentOp, KernelOp, LabelOp
-from stofu.dialects.instructions import GfxOp
+from stofu.dialects.instructions import GfxOp, LogicalOp
 from stofu.dialects.locations import error_at, location_of
 from stofu.dialects.sections import AlignOp, DescriptorOp, SectionOp, SymbolOp, ValuesOp, elf_of
 from stofu.dialects.target import target_of
@@ -29,7 +29,7 @@ KERNEL_ALIGNMENT = 256
 TEXT = (".text", "ax", "progbits")
 RODATA = (".rodata", "a", "progbits")
 FILL_IDLE_KEY = "gfx.fill_idle_sources"
-"""On a module or instruction from an LLVM after 22, which puts a constant in the source fields that nothing uses."""
+"""On a module or instruction from an LLVM after 22, which puts a constant in unused source fields."""
 
 
 @dataclass(eq=False)
@@ -133,6 +133,8 @@ class Program:
 
     @staticmethod
     def _checked(op: Operation) -> Operation:
+        if isinstance(op, LogicalOp) and isinstance(code := op.parent_op(), CodeOp):
+            code.instructions()  # which says how to lower it
         if isinstance(op, SectionOp) or not isinstance(op, LabelOp | CommentOp | ValuesOp):
             inside = isinstance(op.parent_op(), CodeOp)
             advice = "lower it first" if inside else "code belongs in a gfx.kernel or gfx.func"
@@ -144,13 +146,19 @@ class Program:
             raise error_at(
                 code, f"one file cannot hold code for {self.target.name} and {target_of(code).name}"
             )
-        code.instructions()  # refuses logical ops, and instructions that the target lacks
         head: list[Operation] = [LabelOp.of(code.symbol, code.location)]
         if isinstance(code, KernelOp):
             self.kernels[code.symbol] = code
         if "elf" not in code.attributes:
             head.insert(0, AlignOp.of(KERNEL_ALIGNMENT if isinstance(code, KernelOp) else 4))
-        body = [op if isinstance(op, GfxOp) else self._checked(op) for op in code.body.ops]
+        elif isinstance(code, KernelOp) and code.descriptor is None:
+            section.chunks.insert(0, Chunk([AlignOp.of(KERNEL_ALIGNMENT)]))  # which adds no padding
+        body, wave_size = list(code.body.ops), code.wave_size
+        for op in body:
+            if isinstance(op, GfxOp):
+                op.resolve(self.target, wave_size)
+            else:
+                self._checked(op)
         section.chunks += [Chunk(head), Chunk(body, code)]
 
     def _place_descriptors(self) -> None:

@@ -1,4 +1,4 @@
-"""Makes imported code plain to analyses: words that are run become instructions, and offsets become labels."""
+"""Makes imported code plain to analyses: words that run become instructions, and offsets labels."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _flags(op: Operation, target: Target) -> frozenset[str]:
 
 
 def _one_of_each(ops: list[Operation]) -> list[Operation]:
-    return list({type(op): op for op in ops}.values())
+    return list(dict(zip(map(type, ops), ops, strict=True)).values())
 
 
 def flags_in(ops: list[Operation], target: Target) -> set[str]:
@@ -39,8 +39,13 @@ def _named_target(op: Operation) -> str | None:
     return operands[-1].text if operands and isinstance(operands[-1], Symbolic) else None
 
 
-def branches_to(ops: list[Operation], label: str) -> bool:
-    return label in map(_named_target, ops)
+def _jumps(ops: list[Operation], target: Target) -> list[Operation]:
+    kinds = {type(op) for op in _one_of_each(ops) if _flags(op, target) & {"Branch", "Call"}}
+    return [op for op in ops if type(op) in kinds] if kinds else []
+
+
+def branches_to(ops: list[Operation], label: str, target: Target) -> bool:
+    return label in map(_named_target, _jumps(ops, target))
 
 
 def retargeted(op: GfxOp, text: str) -> GfxOp:
@@ -48,9 +53,9 @@ def retargeted(op: GfxOp, text: str) -> GfxOp:
     return op.with_instruction(replace(op.instruction, operands=operands))
 
 
-def with_entry_label(body: list[Operation], name: str, fresh: Fresh) -> list[Operation]:
+def with_entry_label(body: list[Operation], name: str, target: Target, fresh: Fresh) -> list[Operation]:
     """Code that branches to its own name gets a label for it, so that the loop lies within its body."""
-    if not branches_to(body, name):
+    if not branches_to(body, name, target):
         return body
     entry = LabelOp.of(fresh(".Lentry"), body[0].location)
     return [
@@ -88,7 +93,7 @@ def _falls_through(op: Operation, target: Target) -> bool:
 
 def _decode_words(ops: list[Operation], target: Target, wave_size: int) -> list[Operation]:
     """Only words that a wave runs into or branches to are decoded. Others may be a table, and stay data."""
-    entered = {_named_target(op) for op in ops if _flags(op, target) & {"Branch", "Call"}}
+    entered = set(map(_named_target, _jumps(ops, target)))
     result: list[Operation] = []
     reached = True
     for is_words, group in groupby(ops, lambda op: bool(_constant_bytes(op))):
@@ -144,8 +149,7 @@ def jump_of(op: Operation, target: Target) -> int | None:
 
 def _label_branches(ops: list[Operation], target: Target, wave_size: int, fresh: Fresh) -> list[Operation]:
     """A target that is not an instruction of this code, or lies across padding, stays a number."""
-    kinds = {type(op) for op in _one_of_each(ops) if _flags(op, target) & {"Branch", "Call"}}
-    jumps = {op: jump for op in ops if type(op) in kinds and (jump := jump_of(op, target)) is not None}
+    jumps = {op: jump for op in _jumps(ops, target) if (jump := jump_of(op, target)) is not None}
     if not jumps:
         return ops
     starts: dict[int, Operation] = {}

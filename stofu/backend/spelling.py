@@ -4,27 +4,24 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from stofu.backend.program import Program
-from stofu.dialects.instructions import GfxOp
 from stofu.isa.instruction import Instruction
-from stofu.isa.operands import Modified, Operand, Register, plain
+from stofu.isa.operands import Modified, Register, plain
 from stofu.isa.resolved import Resolved
-
-
-def needs_halves(program: Program) -> bool:
-    ops = (op for chunk in program.chunks() for op in chunk.ops if isinstance(op, GfxOp))
-    return any(getattr(plain(each), "half", "") for op in ops for each in op.instruction.operands)
+from stofu.isa.verify.modifiers import select_bit
 
 
 def spelt_for_llvm(instruction: Instruction, resolved: Resolved) -> Instruction:
     """The same instruction with a half on each operand that takes one."""
-    if len(resolved.arguments) < len(instruction.operands):
-        return instruction
-    operands: list[Operand] = list(instruction.operands)
-    for n, (operand, argument) in enumerate(zip(operands, resolved.arguments, strict=False)):
+    arguments = list(resolved.arguments)  # which include those that the text leaves out
+    operands = []
+    for operand in instruction.operands:
         register = plain(operand)
-        if argument.slot.takes_half and isinstance(register, Register) and register.bank == "v":
-            bit = 3 if argument.slot.is_destination else int(argument.slot.position[1:])
-            half = register.h if resolved.modifiers.get("op_sel", 0) >> bit & 1 else register.l
-            operands[n] = replace(operand, operand=half) if isinstance(operand, Modified) else half
+        argument = next((each for each in arguments if each.operand == register), None)
+        if argument:
+            arguments.remove(argument)
+            if argument.slot.takes_half and isinstance(register, Register) and register.bank == "v":
+                high = resolved.modifiers.get("op_sel", 0) & select_bit(argument.slot.position)
+                half = replace(register, half=register.half or ("h" if high else "l"))
+                operand = replace(operand, operand=half) if isinstance(operand, Modified) else half
+        operands.append(operand)
     return replace(instruction, operands=tuple(operands))

@@ -9,7 +9,7 @@ A kernel, function, label or symbol may have an `elf` attribute with its `bindin
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -34,7 +34,8 @@ ELF_CHOICES = {
     "type": ("notype", "object", "function"),
 }
 KEPT_DIRECTIVE = re.compile(
-    rf"\.(?:file|loc|loc_label|ident|cfi_\w+|addrsig|addrsig_sym|amdgpu_lds)(?:[ \t](?:{STRING}|[\w \t.,$@+*()%-])*+)?"
+    rf"\.(?:file|loc|loc_label|ident|cfi_\w+|addrsig|addrsig_sym|amdgpu_lds)"
+    rf"(?:[ \t](?:{STRING}|[\w \t.,$@+*()%-])*+)?"
 )
 """The directives that change no loaded byte, and are carried along as text."""
 
@@ -77,7 +78,7 @@ class ValuesOp(Operation):
     @cached_property
     def values(self) -> tuple[Any, ...]:
         stored = self.properties.get("values")
-        kinds = {IntAttr: "n", StringAttr: "s", BytesAttr: "b"}
+        kinds: dict[type, str] = {IntAttr: "n", StringAttr: "s", BytesAttr: "b"}
         listed: list[Any] = list(stored) if isinstance(stored, ArrayAttr) else [None]
         if not re.fullmatch(self.shape, "".join(kinds.get(type(each), "?") for each in listed)):
             raise error_at(self, f"{self.name} takes {self.usage}")
@@ -128,10 +129,11 @@ def _check_value(value: int | str, width: int) -> None:
         raise StofuError(f"{value} does not fit in {width} byte(s)")
 
 
-def _check_pattern(width: int, pattern: int) -> None:
-    if not 1 <= width <= 8:
-        raise StofuError("a fill pattern is 1 to 8 bytes wide")
-    _check_value(pattern, width)
+def _check_pattern(width: int, pattern: int, widths: Sequence[int] = range(1, 9)) -> None:
+    if width not in widths:
+        raise StofuError(f"a pattern cannot be {width} bytes wide here")
+    if not 0 <= pattern < 256 ** min(width, 4):  # LLVM keeps no more than 32 bits
+        raise StofuError(f"the pattern must be between 0 and {256 ** min(width, 4) - 1:#x}")
 
 
 class ContentOp(ValuesOp):
@@ -189,7 +191,7 @@ class FillOp(ContentOp):
 
 
 class DescriptorOp(ContentOp):
-    """`gfx.descriptor "scale"`: where that kernel's descriptor lies. Without one it goes last in `.rodata`."""
+    """`gfx.descriptor "scale"`: where that kernel's descriptor lies. By default it is last in `.rodata`."""
 
     name = "gfx.descriptor"
     shape, usage = "s", "a kernel's name"
@@ -216,7 +218,7 @@ class AlignOp(ValuesOp):
         if not 0 < values[0] <= MAX_ALIGNMENT or values[0].bit_count() != 1:
             raise StofuError(f"an alignment must be a power of two up to {MAX_ALIGNMENT}")
         if len(values) == 4:
-            _check_pattern(*values[2:])
+            _check_pattern(*values[2:], (1, 2, 4))
 
 
 class SymbolOp(ValuesOp):

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from stofu.errors import StofuError, suggestion
-from stofu.isa.expression import Symbols, Tokens, format_expression, no_symbols, unescape
+from stofu.isa.expression import Symbols, Tokens, format_expression, no_symbols
 from stofu.isa.instruction import ModifierValue
 from stofu.isa.operands import Fields, Float, Int, Modified, Operand, Plain, Register, Special, Symbolic
 
@@ -32,6 +32,7 @@ _VIRTUAL = ("vv", "vs", "va")
 _REGISTER = re.compile(rf"({'|'.join(_BANKS)})([0-9]{{1,9}})(?:\.([lh]))?")
 _FLOAT = re.compile(r"([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?|0[xX][\w.]+[pP][+-]?[0-9]+")
 _CALL = re.compile(r"hwreg|sendmsg|swizzle|gpr_idx|(vm|exp|lgkm)cnt(_sat)?|depctr_\w+|instid[01]|instskip")
+_ESCAPES = {b"n": b"\n", b"t": b"\t"}
 _MAX_RANGE = 1024
 
 
@@ -167,7 +168,14 @@ class OperandReader(Tokens):
         return Int(value, hex=any(token[:2] in ("0x", "0X") for token in self.tokens[start : self.index]))
 
     def _text(self) -> str:
-        return unescape(self.take()[1:-1]).decode(errors="replace")
+        """A string of IR text, whose escapes are MLIR's."""
+
+        def escape(match: re.Match[bytes]) -> bytes:
+            return bytes.fromhex(match[1].decode()) if match[1] else _ESCAPES.get(match[2], match[2])
+
+        return re.sub(rb"\\(?:([0-9a-fA-F]{2})|(.))", escape, self.take()[1:-1].encode()).decode(
+            errors="replace"
+        )
 
     def _float(self, sign: float) -> Float:
         token = self.take()

@@ -133,7 +133,7 @@ def _mnemonic(instruction: Instruction) -> str:
 
 
 def _quoted(text: str) -> str:
-    return '"' + re.sub(r'[\x00-\x1f\x7f"\\]', lambda match: f"\\{ord(match[0]):03o}", text) + '"'
+    return '"' + re.sub(r'[\x00-\x1f\x7f"\\]', lambda match: f"\\{ord(match[0]):02X}", text) + '"'
 
 
 def _spell_ir(operand: Plain) -> str:
@@ -147,7 +147,7 @@ def format_ir(instruction: Instruction) -> str:
     return (f"<{instruction.suffix}>" if instruction.suffix else "") + _format(instruction, _spell_ir)
 
 
-def _by_name(register: Register, symbols: Symbols) -> str:
+def by_name(register: Register, symbols: Symbols) -> str:
     """The register's symbolic spelling, if that still means this register."""
     if not re.fullmatch(r"[\w.$+*/%<>&|^~():-]+", register.symbolic) or re.search(
         r"/[/*]", register.symbolic
@@ -161,13 +161,6 @@ def _by_name(register: Register, symbols: Symbols) -> str:
     return str(register)
 
 
-def format_asm(instruction: Instruction, symbols: Symbols | None = None) -> str:
-    """Registers keep their symbolic names where `symbols` is given and agrees with them."""
-    if symbols is None:
-        return _mnemonic(instruction) + _format(instruction, str)
-
-    def spell(operand: Plain) -> str:
-        named = isinstance(operand, Register) and operand.symbolic
-        return _by_name(operand, symbols) if named else str(operand)  # type: ignore[arg-type]
-
+def format_asm(instruction: Instruction, spell: Callable[[Plain], str] = str) -> str:
+    """`spell` gives an operand's text."""
     return _mnemonic(instruction) + _format(instruction, spell)

@@ -1,4 +1,4 @@
-"""The directives that emit data or padding. Each reads its arguments and returns one op's class and values."""
+"""The directives that emit data or padding. Each returns one op's class and values."""
 
 from __future__ import annotations
 

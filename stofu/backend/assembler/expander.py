@@ -23,6 +23,7 @@ from stofu.isa.expression import NAME, STRING, Tokens
 
 MAX_NESTING = 100
 MAX_EXPANDED_LINES = 1_000_000
+MAX_RECURSIVE_CALLS = 10_000
 _CHARACTERS_A_LINE = 128
 """A longer line counts as several towards the limit."""
 
@@ -47,6 +48,13 @@ _NEGATIONS = {
 _CONDITIONS = {*_COMPARISONS, *_NEGATIONS, *_NEGATIONS.values()}
 
 
+def _called_from(place: LocationAttr, caller: LocationAttr) -> CallSiteLoc:
+    # The constructor would check the whole chain of calls again, for every line of every macro.
+    attribute = object.__new__(CallSiteLoc)
+    attribute.__dict__.update(callee=place, caller=caller)
+    return attribute
+
+
 class Statement(NamedTuple):
     word: str
     """A mnemonic, directive or name. Empty for a comment alone."""
@@ -66,6 +74,7 @@ class _Frame:
     conditions: int
     """How many conditions were open when it began."""
     is_file: bool = False
+    macro: Macro | None = None
 
 
 @dataclass
@@ -98,6 +107,11 @@ class Expander:
         while self._frames:
             frame = self._frames[-1]
             for line in frame.lines:
+                head = _HEAD.match(line.code)
+                if head and not (head[2] or self._conditions or head[1][0] == "." or head[1] in self.macros):
+                    self._locate(line, head.start(1), frame)  # most lines are plain instructions
+                    yield Statement(head[1], None, line.code[head.end() :], line.comment)
+                    continue
                 yield from self._read(line, frame, handlers)
                 if not self._frames or self._frames[-1] is not frame:
                     break
@@ -126,7 +140,7 @@ class Expander:
 
     def _locate(self, line: Line, column: int, frame: _Frame) -> None:
         here = file_location(line.file, line.number, column + 1)
-        self.location = CallSiteLoc(here, frame.caller) if frame.caller else here
+        self.location = _called_from(here, frame.caller) if frame.caller else here
         self._file = line.file
 
     def _read(
@@ -165,7 +179,7 @@ class Expander:
     def _push(self, lines: Iterable[Line], caller: LocationAttr | None, *, is_file: bool = False) -> None:
         if len(self._frames) > MAX_NESTING:
             raise StofuError(
-                f"macros, repeats and includes are nested more than {MAX_NESTING} deep; is the recursion endless?"
+                f"macros, repeats and includes nest more than {MAX_NESTING} deep; is the recursion endless?"
             )
         self._frames.append(_Frame(iter(lines), caller, len(self._conditions), is_file))
 
@@ -184,7 +198,8 @@ class Expander:
 
     def block(self, ends: tuple[str, ...], nested: tuple[str, ...] = ()) -> list[Line]:
         """The lines up to the directive that closes the present one, as they are written."""
-        lines, depth = [], 0
+        lines: list[Line] = []
+        depth = 0
         for line in self._frames[-1].lines:
             head = _HEAD.match(line.code)
             word = head[1].lower() if head else ""
@@ -208,7 +223,17 @@ class Expander:
         values = macro.bind(arguments) | {"@": str(self._calls), "+": str(macro.calls)}
         self._calls += 1
         macro.calls += 1
+        self._check_recursion(macro)
         self._push(self._instance(macro.body, values, f"macro '{macro.name}'"), self.location)
+        self._frames[-1].macro = macro
+
+    def _check_recursion(self, macro: Macro) -> None:
+        """A macro that calls itself twice doubles its work at each level, so this is limited too."""
+        if self._frames[-1].macro is not macro:
+            macro.inner_calls = 0
+        macro.inner_calls += 1
+        if macro.inner_calls > MAX_RECURSIVE_CALLS:
+            raise StofuError(f"macro '{macro.name}' calls itself more than {MAX_RECURSIVE_CALLS:,} times")
 
     def _exit(self, _: str) -> None:
         if self._frames[-1].is_file:
@@ -243,9 +268,9 @@ class Expander:
         self._repeat(len(values), ({name.strip(): value, "@": str(self._calls)} for value in values), ".irp")
 
     def find(self, tokens: Tokens) -> str:
-        """The path of the file that the next token names: beside the present file, or in an include folder."""
+        """The path of the file that the next token names: beside this file, or in an include folder."""
         name = os.fsdecode(tokens.string())
-        folders = [os.path.dirname(self._file), *map(os.fspath, self.include), ""]
+        folders = [os.path.dirname(self._file), *self.include, ""]
         for path in (os.path.join(folder, name) for folder in folders):
             if os.path.isfile(path):
                 return path

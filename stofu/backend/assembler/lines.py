@@ -23,7 +23,7 @@ class Line(NamedTuple):
 
 
 def split_lines(text: str, file: str) -> list[Line]:
-    """Blank lines are left out. A `/* */` comment counts as a space, even across lines, as it does for LLVM."""
+    """Blank lines are left out. A `/* */` comment counts as a space, even across lines."""
     lines = []
     pattern = _CODE
     numbered = enumerate(text.split("\n"), 1)

@@ -77,6 +77,8 @@ class Macro:
     parameters: list[Parameter]
     body: list[Line]
     calls: int = 0
+    inner_calls: int = 0
+    """Since it was last called from outside itself."""
 
     @classmethod
     def define(cls, header: str, body: list[Line]) -> Macro:

@@ -24,6 +24,7 @@ from stofu.dialects.sections import (
     KEPT_DIRECTIVE,
     AlignOp,
     BytesOp,
+    DataOp,
     DescriptorOp,
     DirectiveOp,
     FillOp,
@@ -67,6 +68,8 @@ class Reader:
         self.expander = Expander(self.symbols, include)
         self.settings: dict[str, list[tuple[str, Expression, Location | None]]] = {}
         """Each descriptor's lines. Their values may depend on what follows them."""
+        self.symbolic: set[Operation] = set()
+        """The ops that may name a symbol."""
         self.ops = self.listing.sections[TEXT]
         self._previous = self.ops
         self._stack: list[tuple[list[Operation], list[Operation]]] = []
@@ -113,14 +116,19 @@ class Reader:
             self.ops.append(CommentOp.of(comment, self.expander.location))
 
     def _instruction(self, word: str, rest: str, comment: str | None) -> None:
+        lookups = self.symbols.lookups
         try:
             instruction = parse_statement(word, rest, self.symbols.value)
         except StofuError:
             self.target.spec(split_mnemonic(word)[0])  # an unknown mnemonic is the better complaint
             raise
+        if self.symbols.shadows_registers:
+            instruction = instruction.map_operands(self.symbols.unshadowed)
         self._uncounted.append(instruction)
         attributes = {"comment": StringAttr(comment)} if comment else None
         self.ops.append(GfxOp.of(instruction, self.expander.location, attributes))
+        if self.symbols.lookups != lookups:
+            self.symbolic.add(self.ops[-1])
 
     def _label(self, name: str) -> None:
         self.ops.append(LabelOp.of(self.symbols.define_label(name), self.expander.location))
@@ -128,6 +136,8 @@ class Reader:
     def _emit(self, kind: type[ValuesOp], *values: Value, into: list[Operation] | None = None) -> None:
         op = kind.of(*values, location=self.expander.location)
         op.verify_()
+        if isinstance(op, DataOp | FillOp):
+            self.symbolic.add(op)
         (self.ops if into is None else into).append(op)
 
     def _built_in(self, name: str) -> int | None:

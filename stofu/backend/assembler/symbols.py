@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from stofu.errors import StofuError
-from stofu.isa.expression import Expression, Name, names_in, substitute
+from stofu.isa.expression import Expression, Name, format_name, names_in, substitute
+from stofu.isa.operand_reader import register_named
+from stofu.isa.operands import Int, Plain, Register, Symbolic
 
 BUILT_IN = ".amdgcn."
 
@@ -16,8 +18,10 @@ class SymbolTable:
         """`built_in` gives the value of an `.amdgcn.` symbol. `mark` puts a label at the present place."""
         self.labels: set[str] = set()
         self.values: dict[str, Expression] = {}
-        self.changed: set[str] = set()
-        """The symbols that have had more than one value."""
+        self.lookups = 0
+        """How many times a name has stood for something other than a number."""
+        self.shadows_registers = False
+        """Whether a symbol has a virtual register's name, such as `va0`, which LLVM does not reserve."""
         self._first: dict[str, Expression] = {}
         self._numeric: Counter[str] = Counter()
         self._built_in = built_in
@@ -29,13 +33,22 @@ class SymbolTable:
     def value(self, name: str) -> Expression | None:
         """What a name stands for in an expression. None if it stands for itself."""
         value = self.values.get(name)
+        if isinstance(value, int):
+            return value
+        self.lookups += 1
         if value is not None:
-            return value if isinstance(value, int) else self.settled(value)
+            return self.settled(value)
         if name == ".":
             return self.here()
         if name[:-1].isdigit() and name[-1] in "bf":
             return self._numeric_label(str(int(name[:-1])), name[-1])
         return self._built_in(name) if name.startswith(BUILT_IN) else None
+
+    def unshadowed(self, operand: Plain) -> Plain:
+        if not (isinstance(operand, Register) and operand.virtual and str(operand) in self.values):
+            return operand
+        value = self.value(str(operand))
+        return Int(value) if isinstance(value, int) else Symbolic(format_name(str(operand)))
 
     def here(self) -> Name:
         self._numeric["."] += 1
@@ -76,6 +89,6 @@ class SymbolTable:
             raise StofuError(f"'{name}' is a label, so it cannot be set")
         if any(each.text == name for each in names_in(value)):
             raise StofuError(f"'{name}' is defined in terms of itself")
-        if self._first.setdefault(name, value) != value:
-            self.changed.add(name)
+        self._first.setdefault(name, value)
+        self.shadows_registers |= getattr(register_named(name), "virtual", False)
         self.values[name] = value

@@ -64,7 +64,7 @@ class Contents:
     metadata: Any = None
 
     def locate(self, address: int) -> tuple[Section, int] | None:
-        """In a linked object, the section and offset of an address. A section's end counts if nothing follows."""
+        """In a linked object, the section and offset of an address, or of a section's end."""
         around = [each for each in self.sections if 0 <= address - each.address <= len(each.data)]
         section = max(around, key=lambda each: each.address, default=None)
         return (section, address - section.address) if section else None
