@@ -84,7 +84,7 @@ class Target:
 
     def _by_names_in(self, key: str) -> dict[str, str]:
         entries = ((mnemonic, row.last(key)) for mnemonic, row in self._tables.rows.items())
-        return {name: mnemonic for mnemonic, entry in entries if entry for name in entry.texts()}
+        return {name: mnemonic for mnemonic, entry in entries if entry for name in entry.texts() if name}
 
     @cached_property
     def _aliases(self) -> dict[str, str]:

@@ -1,66 +1,39 @@
-"""Random lines of assembly, near enough to legal that an assembler accepts about half of them."""
+"""Lines of assembly to test with, and what llvm-mc makes of them."""
 
 import re
 import subprocess
+from pathlib import Path
 
 from tests.support import llvm
 
-SPECIALS = "vcc_lo vcc_hi vcc exec_lo exec_hi exec m0 null off src_scc src_shared_base".split()  # noqa: SIM905
+SPECIALS = [
+    "vcc_lo", "vcc_hi", "vcc", "exec_lo", "exec_hi", "exec", "m0", "null", "off", "src_scc",
+    "src_shared_base",
+]  # fmt: skip
 NUMBERS = [
-    "0",
-    "1",
-    "3",
-    "31",
-    "64",
-    "65",
-    "-1",
-    "-16",
-    "-17",
-    "127",
-    "255",
-    "0x3c00",
-    "0x3f80",
-    "0x8000",
-    "0xffff",
-    "0x10000",
-    "-32768",
-    "0x7fffff",
-    "0x3f800000",
-    "0x3ff00000",
-    "0x80000000",
-    "0xfffffff0",
-    "0xffffffff",
-    "0x100000000",
-    "0x3ff0000000000000",
-    "0.5",
-    "-4.0",
-    "1.0",
-    "1.5",
-    "0.0",
-    "-0.0",
-    "0.1",
-    "0.15915494",
-    "65536.0",
-    "1e-7",
-    "lit(1)",
-    "lit(0x1234)",
-    "lit(-1)",
-    "lit(1.0)",
-]
+    "0", "1", "3", "31", "64", "65", "-1", "-16", "-17", "127", "255", "0x3c00", "0x3f80", "0x8000", "0xffff",
+    "0x10000", "-32768", "0x7fffff", "0x3f800000", "0x3ff00000", "0x80000000", "0xfffffff0", "0xffffffff",
+    "0x100000000", "0x3ff0000000000000", "0.5", "-4.0", "1.0", "1.5", "0.0", "-0.0", "0.1", "0.15915494",
+    "65536.0", "1e-7", "lit(1)", "lit(0x1234)", "lit(-1)", "lit(1.0)",
+]  # fmt: skip
 SWIZZLES = [
-    "QUAD_PERM,3,0,1,1",
-    'BITMASK_PERM,"01pip"',
-    "BROADCAST,8,3",
-    "BROADCAST,4,4",
-    "SWAP,2",
-    "SWAP,3",
-    "REVERSE,16",
-    "FFT,9",
-    "ROTATE,1,7",
-]
+    "QUAD_PERM,3,0,1,1", 'BITMASK_PERM,"01pip"', "BROADCAST,8,3", "BROADCAST,4,4", "SWAP,2", "SWAP,3",
+    "REVERSE,16", "FFT,9", "ROTATE,1,7",
+]  # fmt: skip
+
+
+TABLES = Path(__file__).parents[1] / "corpus" / "isa"
+
+
+def samples(name):
+    """(bytes, line) for each row of a table that llvm-mc wrote."""
+    rows = (row.split("\t") for row in (TABLES / name).read_text().splitlines())
+    return [(bytes.fromhex(code), line) for code, line in rows]
 
 
 class Lines:
+    """Random lines, near enough to legal that an assembler accepts about half of them."""
+
     def __init__(self, target, random, wave_size, halves):
         self.target = target
         self.random = random

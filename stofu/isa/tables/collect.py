@@ -45,6 +45,7 @@ class Collection:
         self.named: dict[str, dict[str, list[Record]]] = defaultdict(dict)
         """By kind and name. Several records are a format and its changes, or alternatives."""
         self.irregular: list[tuple[Entry, str]] = []
+        self._removed: set[str] = set()
         for layer in layers:
             self._add_layer(layer)
 
@@ -128,7 +129,9 @@ class Collection:
     def _remove(self, record: Record) -> None:
         tables = (self.rows, self.named["DEF_EXPAND"], self.named["DEF_REGISTER"], self.named["DEF_RULE"])
         for pattern in record.arguments:
-            for name in self._matches(pattern, [name for table in tables for name in table]):
+            # What is gone already still counts, since a copy of a folder may be laid over the folder.
+            for name in self._matches(pattern, self._removed.union(*tables)):
+                self._removed.add(name)
                 for table in tables:
                     table.pop(name, None)
 

@@ -49,6 +49,8 @@ class Definitions:
     def __init__(self, name: str, tables: Collection):
         settings = Record("DEF_ARCH", [], tables.arch[-1].source, tables.arch[-1].token)
         settings.keys = {key: entry for record in tables.arch for key, entry in record.keys.items()}
+        if not any("features" in each.keys and each.name.lower() == name for each in tables.arch):
+            settings.keys.pop("features", None)  # another GPU's hazards and encodings are not to be assumed
         self.arch = _arch(name, settings)
         self.out_of_scope = tuple(each.text() for each in settings.entries("outOfScope"))
         self.flags = frozenset(flag.removeprefix("IF_") for flag in tables.named["MACRO"])

@@ -25,6 +25,7 @@ OPTIONS = (
     "INT",
     "DPP",
     "SPLAT",
+    "F16",
 )
 MAX_BITS = 4096
 
@@ -41,7 +42,7 @@ def _typed(slot: Slot, entry: Entry) -> Slot:
     size = int(bits) * (2 if packed else int(count or 1))
     if size != 16 and (size % 32 or not 0 < size <= MAX_BITS):
         raise entry.error("an operand fills half a register or whole registers")
-    if slot.is_destination and slot.kind in ("sdst", "sreg"):
+    if slot.is_destination and slot.kind in ("sdst", "sreg", "sreg_m0"):
         size = max(size, 32)  # only VGPRs are written by halves
     return replace(slot, dtype=(packed or "") + element, bits=size)
 

@@ -75,7 +75,7 @@ def takes_signs(slot: Slot) -> bool:
 
 def reading_of(slot: Slot, mixed: bool) -> Reading:
     """How numbers are spelt in the slot. For a few, LLVM's idea of the type is not the hardware's."""
-    if mixed:
+    if mixed or "F16" in slot.options:
         return reading("f16", 16)
     how = reading("" if "INT" in slot.options else slot.dtype, slot.bits)
     return how._replace(whole_word=how.whole_word or slot.kind == "simm32", splat="SPLAT" in slot.options)
@@ -114,8 +114,7 @@ class Fitter(dict[Operand, Fit]):
                 raise StofuError(f"cannot take {sign}")
         if self._setting.sign_bits:
             argument, marks = self._plain(operand.operand)
-            is_double_word = argument.literal and self.slot.bits == 64 and isinstance(argument.operand, Int)
-            if is_double_word or isinstance(argument.operand, Fields):
+            if isinstance(argument.operand, Fields) or _is_high_word(argument):
                 raise StofuError("cannot take neg or abs as it is written; write the number with a point")
             return argument._replace(neg=operand.neg, abs=operand.abs), marks
         if not isinstance(operand.operand, Int | Float) or "literal" not in self._type.accepts:
@@ -255,6 +254,12 @@ class Fitter(dict[Operand, Fit]):
                 "the inline constants are -16 to 64, 0.5, 1.0, 2.0, 4.0 and their negatives"
             )
         return Argument(self.slot, operand, bits, True, code=code, word=word), LITERAL + SCALAR
+
+
+def _is_high_word(argument: Argument) -> bool:
+    """Whether an integer stands for the high half of a double."""
+    number = argument.operand
+    return argument.slot.bits == 64 and isinstance(number, Int) and argument.bits != number.value % (1 << 64)
 
 
 def _inline_bits(code: int, slot: Slot, width: int) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from stofu.errors import StofuError
 from stofu.isa.operands import Plain, Register, Special
@@ -54,28 +54,29 @@ def with_halves(values: Mapping[str, int], marks: int, selection: Selection | No
     return {**values, "op_sel": written | high} if high else values
 
 
+def port_pairs(first: Resolved, second: Resolved) -> Iterator[tuple[int, Register, Register, int]]:
+    """The VGPRs of a pair that must be in different banks: the port, one from each half, and its bank count.
+
+    The halves use each port at once. Port 0 is the destinations', and the rest are the sources'.
+    """
+    both_move = "Move" in first.flags & second.flags  # the second move then reads through the last port
+    for port, (banks, x, y) in enumerate(zip(first.form.banks, _ports(first), _ports(second), strict=False)):
+        if x is not None and y is not None and not (port and (x == y or both_move)):
+            yield port, x, y, banks
+
+
 def check_banks(first: Resolved, second: Resolved) -> None:
-    """The halves of a pair read and write their VGPRs at once, so each port needs two different banks."""
-    both_move = "Move" in first.flags & second.flags  # the second move reads through the third port
-    ports = zip(first.form.banks, _ports(first), _ports(second), strict=False)
-    for index, (banks, x, y) in enumerate(ports):
-        if x is None or y is None or (index and (x.index == y.index or both_move)):
-            continue
-        if x.index % banks == y.index % banks:
-            what = f"source {index - 1}" if index else "destination"
-            rule = (
-                "one must be even and one odd" if banks == 2 else f"their numbers must differ modulo {banks}"
-            )
+    for port, x, y, banks in port_pairs(first, second):
+        if not (x.virtual or y.virtual) and x.index % banks == y.index % banks:
+            what = f"source {port - 1}" if port else "destination"
+            rule = "one must be even and one odd" if banks == 2 else f"they must differ modulo {banks}"
             raise StofuError(f"has {x} and {y} in the same bank as each half's {what}; {rule}")
 
 
 def _ports(half: Resolved) -> list[Register | None]:
-    """The physical VGPRs at D0, S0, S1 and S2. An accumulator is read as S2."""
+    """The VGPRs at D0, S0, S1 and S2. An accumulator is read as S2."""
     at = {each.slot.position: each.operand for each in half.arguments}
-    if half.arguments[0].slot.read_write:
+    if any(each.slot.read_write for each in half.arguments):
         at["S2"] = half.arguments[0].operand
     operands = map(at.get, ("D0", "S0", "S1", "S2"))
-    return [
-        each if isinstance(each, Register) and each.bank == "v" and not each.virtual else None
-        for each in operands
-    ]
+    return [each if isinstance(each, Register) and each.bank == "v" else None for each in operands]
