@@ -11,15 +11,26 @@ if TYPE_CHECKING:
     from stofu.backend.code_object import to_bytes, to_code_object
     from stofu.loading import load, loads
     from stofu.pipeline import run_passes
+    from stofu.sim.debugger import TraceStep
+    from stofu.sim.device import Allocation, Completion, Device, Signal
     from stofu.sim.launch import Report, launch
+    from stofu.sim.packet import DispatchPacket
+    from stofu.sim.wave_state import WaveState
 
 __all__ = [
+    "Allocation",
+    "Completion",
+    "Device",
+    "DispatchPacket",
     "Finding",
     "Location",
     "Report",
+    "Signal",
     "StofuError",
     "TableWarning",
+    "TraceStep",
     "Trap",
+    "WaveState",
     "launch",
     "lint",
     "load",
@@ -41,6 +52,10 @@ _HOMES = {
     "run_passes": "pipeline",
     "Report": "sim.launch",
     "launch": "sim.launch",
+    "TraceStep": "sim.debugger",
+    "WaveState": "sim.wave_state",
+    "DispatchPacket": "sim.packet",
+    **dict.fromkeys(["Allocation", "Completion", "Device", "Signal"], "sim.device"),
 }
 
 if not TYPE_CHECKING:

@@ -12,7 +12,7 @@ from stofu.dialects.locations import error_at
 from stofu.errors import Finding, StofuError
 from stofu.passes import PREFIX
 from stofu.passes.interpret import Interpret
-from stofu.pipeline import run_passes
+from stofu.pipeline import make_runnable
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class PassChecker:
 
     def _observe(self, module: ModuleOp) -> _Outcome:
         copy = module.clone()
-        run_passes(copy, "lower-ssa,lower-logical,allocate-registers")
+        make_runnable(copy)
         buffers: dict[str, np.ndarray] = {}
         findings = list(lint(copy))
         for kernel in self._launch.kernels(copy):

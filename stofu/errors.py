@@ -106,6 +106,8 @@ class Trap(StofuError):
     def __init__(self, finding: Finding):
         super().__init__(f"{finding.message} [{finding.rule}]", next(iter(finding.locations), None))
         self.finding = finding
+        self.earlier: tuple[Finding, ...] = ()
+        """What `check=True` had found before the fault, which often explains it."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

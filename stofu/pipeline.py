@@ -24,6 +24,11 @@ def run_passes(module: ModuleOp, passes: str | Iterable[ModulePass], *, verify_e
         apply_passes(module, pipeline, [verify_after] if verify_each else [])
 
 
+def make_runnable(module: ModuleOp) -> None:
+    """Lowers and allocates whatever still needs it. It adds no waits, so bugs stay as they were written."""
+    run_passes(module, "lower-ssa,lower-logical,allocate-registers")
+
+
 def apply_passes(
     module: ModuleOp, passes: Sequence[ModulePass], after_each: Sequence[AfterPass] = ()
 ) -> None:

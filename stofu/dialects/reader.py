@@ -1,6 +1,7 @@
 """Reads IR text, giving every op a location and every failure a one-place diagnostic."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
@@ -8,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from stofu.dialects import gfx, logical
 from stofu.dialects.code import CodeOp, code_in
@@ -48,6 +49,16 @@ class _Parser(Parser):
         if isinstance(op.location, UnknownLoc):
             op.location = location_in(self.lexer.input, start)
         return op
+
+    def parse_optional_str_literal(self) -> str | None:
+        # xDSL escapes non-ASCII text when it prints, and then takes the result for bytes.
+        token = self._current_token
+        if token.kind is MLIRTokenKind.BYTES_LIT and isinstance(token.span, StringLiteral):
+            with suppress(UnicodeDecodeError):
+                text = token.span.bytes_contents.decode()
+                self._consume_token()
+                return text
+        return super().parse_optional_str_literal()
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         if known := self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack):

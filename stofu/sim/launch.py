@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from stofu import files
 from stofu.dialects.code import KernelOp, kernels_in
-from stofu.errors import Finding, StofuError, suggestion
-from stofu.sim.arguments import dispatch_packet, hidden_arguments, pack
-from stofu.sim.dispatch import Dispatch, Triple
-from stofu.sim.execute import execute
+from stofu.errors import Finding, Location, StofuError, Trap, suggestion
+from stofu.sim import geometry
+from stofu.sim.arguments import hidden_arguments, pack
+from stofu.sim.debugger import Breakpoints, LineCounter, Stopped, Tracer, TraceStep, Watched
+from stofu.sim.dispatch import Dispatch
+from stofu.sim.execute import Progress, execute
+from stofu.sim.geometry import Sizes
 from stofu.sim.memory import Memory
+from stofu.sim.observer import Observer
+from stofu.sim.observers import together
+from stofu.sim.packet import DispatchPacket
 from stofu.sim.program import program_of
+from stofu.sim.wave_state import WaveState
 
 
 @dataclass(frozen=True)
@@ -24,14 +32,18 @@ class Report:
     """Wave-instructions run."""
     findings: tuple[Finding, ...] = ()
     """What `check=True` found."""
+    counts: Mapping[Location, int] = field(default_factory=dict)
+    """With `count_lines=True`, the wave-instructions that each source line ran."""
+    stopped: WaveState | None = None
+    """The watched wave, if it reached `stop_at`."""
 
 
 def launch(
     module: ModuleOp,
     name: str | None = None,
     *,
-    grid: int | Sequence[int] = 1,
-    block: int | Sequence[int],
+    grid: Sizes = 1,
+    block: Sizes | None = None,
     args: Sequence[object] = (),
     lds: int = 0,
     check: bool = False,
@@ -39,20 +51,69 @@ def launch(
     abi: str = "amdhsa",
     threads: int | None = None,
     max_steps: int | None = None,
+    workgroups: Iterable[Sizes] | None = None,
+    progress: Progress | None = None,
+    watch: tuple[Sizes, int] | None = None,
+    trace: Callable[[TraceStep], object] | None = None,
+    stop_at: str | int | None = None,
+    breakpoints: Mapping[str | int, Callable[[WaveState], object]] | None = None,
+    count_lines: bool = False,
 ) -> Report:
-    """Runs a kernel. `grid` counts workgroups. Arrays are buffers, changed in place; scalars go by value."""
+    """Runs a kernel. `grid` counts workgroups. Arrays are buffers, changed in place; scalars go by value.
+
+    docs/running.md describes the other options.
+    """
+    with files.quoting():
+        dispatch = prepare(
+            module, name, grid=grid, block=block, args=args, lds=lds, abi=abi, max_steps=max_steps
+        )
+        if workgroups is not None:
+            chosen = {geometry.workgroup_number(each, dispatch.grid) for each in workgroups}
+            dispatch = replace(dispatch, workgroups=sorted(chosen))
+        observers: list[Observer] = []
+        if breakpoints or stop_at is not None:
+            observers.append(Breakpoints(module, breakpoints or {}, stop_at, Watched(dispatch, watch)))
+        if trace:
+            observers.append(Tracer(trace, Watched(dispatch, watch)))
+        counter = LineCounter() if count_lines else None
+        observers += [counter] if counter else []
+        report = run(dispatch, observers, check=check, engine=engine, threads=threads, progress=progress)
+        return replace(report, counts=counter.counts()) if counter else report
+
+
+def run(
+    dispatch: Dispatch,
+    observers: Sequence[Observer] = (),
+    *,
+    check: bool = False,
+    engine: str = "auto",
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    findings: Callable[[], Iterable[Finding]] = tuple
     if check:
-        raise StofuError("check=True is not available yet")
-    dispatch = prepare(module, name, grid=grid, block=block, args=args, lds=lds, abi=abi, max_steps=max_steps)
-    return Report(execute(dispatch, engine=engine, threads=threads))
+        from stofu.sim.sanitizer import Sanitizer
+
+        sanitizer = Sanitizer(dispatch)
+        observers, findings = [*observers, sanitizer], sanitizer.findings
+    try:
+        count = execute(
+            dispatch, engine=engine, threads=threads, observer=together(observers), progress=progress
+        )
+    except Stopped as stopped:
+        return Report(stopped.instructions, tuple(findings()), stopped=stopped.wave)
+    except Trap as trap:
+        trap.earlier = tuple(findings())
+        raise
+    return Report(count, tuple(findings()))
 
 
 def prepare(
     module: ModuleOp,
     name: str | None = None,
     *,
-    grid: int | Sequence[int] = 1,
-    block: int | Sequence[int],
+    grid: Sizes = 1,
+    block: Sizes | None = None,
     args: Sequence[object] = (),
     lds: int = 0,
     abi: str = "amdhsa",
@@ -60,15 +121,14 @@ def prepare(
 ) -> Dispatch:
     """Everything that a launch does before the kernel starts."""
     program, kernel = program_of(module), find_kernel(module, name)
-    counts, group = _triple(grid, "grid"), _triple(block, "block")
+    block = block_for(kernel, block)
+    counts, group = geometry.triple(grid, "grid"), geometry.triple(block, "block")
+    geometry.check_block(kernel, group)
     size = counts[0] * group[0], counts[1] * group[1], counts[2] * group[2]
-    dimensions = max(np.size(grid), np.size(block))
-    memory = Memory()
+    dimensions, lds = geometry.dimensions(grid, block), _whole(lds, "lds")
+    memory, packet = Memory(), np.zeros(64, np.uint8)
     memory.map_code(program.load())
-    packet, segment = (
-        np.zeros(64, np.uint8),
-        pack(kernel, args, memory, hidden_arguments(size, group, dimensions, lds)),
-    )
+    segment = pack(kernel, args, memory, hidden_arguments(size, group, dimensions, lds))
     dispatch = Dispatch(
         program=program,
         kernel=kernel,
@@ -79,13 +139,38 @@ def prepare(
         packet=memory.map(packet, "the dispatch packet", writable=False).address,
         dynamic_lds=lds,
         abi=abi,
-        max_steps=max_steps,
+        max_steps=None if max_steps is None else _whole(max_steps, "max_steps"),
     )
-    contents = dispatch_packet(
-        size, group, dimensions, dispatch.scratch_size, dispatch.lds_size, dispatch.kernarg
-    )
-    packet[:] = np.frombuffer(contents, np.uint8)
+    packet[:] = np.frombuffer(bytes(_packet(dispatch, dimensions)), np.uint8)
     return dispatch
+
+
+def _packet(dispatch: Dispatch, dimensions: int) -> DispatchPacket:
+    """The one that a runtime would have written, for kernels that read it."""
+    return DispatchPacket(
+        dimensions=dimensions,
+        workgroup_size=dispatch.block,
+        grid_size=dispatch.size,
+        private_segment_size=dispatch.scratch_size,
+        group_segment_size=dispatch.lds_size,
+        kernarg_address=dispatch.kernarg,
+    )
+
+
+def _whole(number: int, what: str) -> int:
+    try:
+        return operator.index(number)
+    except TypeError:
+        raise StofuError(f"{what} must be an integer, not {number!r}") from None
+
+
+def block_for(kernel: KernelOp, block: Sizes | None) -> Sizes:
+    """The size given, or else the one that the kernel declares."""
+    if block is not None:
+        return block
+    if (declared := kernel.block_size) is None:
+        raise StofuError(f"{kernel.symbol} declares no block size, so the launch needs one")
+    return declared[: 3 if declared[2] > 1 else 2 if declared[1] > 1 else 1]
 
 
 def find_kernel(module: ModuleOp, name: str | None) -> KernelOp:
@@ -97,16 +182,5 @@ def find_kernel(module: ModuleOp, name: str | None) -> KernelOp:
             f"name one of the kernels: {', '.join(kernels)}" if kernels else "the module has no kernel"
         )
     if name not in kernels:
-        raise StofuError(f"no kernel is named '{name}'{suggestion(name, kernels)}")
+        raise StofuError(f"no kernel is named '{name}'{suggestion(str(name), kernels)}")
     return kernels[name]
-
-
-def _triple(value: int | Sequence[int], what: str) -> Triple:
-    try:
-        sizes = [operator.index(each) for each in np.atleast_1d(np.array(value, object))]
-    except TypeError:
-        sizes = []
-    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
-        raise StofuError(f"{what} must be one to three positive integers, not {value!r}")
-    x, y, z = (*sizes, 1, 1)[:3]
-    return x, y, z

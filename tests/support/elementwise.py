@@ -8,7 +8,7 @@ from stofu.builder import Kernel
 
 def run(body, inputs, output, **options):
     """Calls `body(k, result, *operands)`. Arrays are `[lanes]` or `[lanes, n]`, and 32 divides lanes."""
-    arrays = [np.ascontiguousarray(array) for array in inputs] + [np.zeros_like(output)]
+    arrays = [np.ascontiguousarray(array) for array in inputs] + [np.zeros_like(output, order="C")]
     k = Kernel("each", {f"p{n}": "ptr" for n in range(len(arrays))}, block=32, **options)
     index = k.vgpr()
     k.VLShiftLeftAddU32(index, k.block_id(), 5, k.thread_id())

@@ -1,0 +1,123 @@
+"""The command line of `stofu-run`."""
+
+import argparse
+import re
+from collections.abc import Sequence
+
+from stofu.tools import common
+
+_ARGUMENTS = """\
+arguments:
+  input.npy                        a buffer from a file
+  zeros:f32:64  iota:i32:16x16     a generated buffer (also ones, random)
+  values:i32:3,1,4                 a buffer of those values
+  i32:7  f32:0.5                   a scalar
+
+example:
+  stofu-run add.s a.npy b.npy zeros:f32:1024 i32:1024 --grid 4 --block 256 --expect 2=sum.npy"""
+
+
+def _integers(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\s*\d{1,20}(\s*[,x]\s*\d{1,20}){0,2}\s*", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not one to three integers, such as 16,16")
+    return tuple(map(int, re.split("[,x]", text)))
+
+
+def _for_argument(text: str) -> tuple[int, str]:
+    match = re.fullmatch(r"(?:arg)?(\d{1,6})=(.+)", text, re.DOTALL)
+    if not match:
+        raise argparse.ArgumentTypeError(f"'{text}' must start with an argument's position, as in 1=out.npy")
+    return int(match[1]), match[2]
+
+
+def _wave(text: str) -> tuple[tuple[int, ...], int]:
+    workgroup, _, wave = text.partition(":")
+    return _integers(workgroup), _integers(wave or "0")[0]
+
+
+def _tolerance(text: str) -> float:
+    if not 0 <= float(text) < float("inf"):
+        raise argparse.ArgumentTypeError("a tolerance cannot be negative or infinite")
+    return float(text)
+
+
+def parse(words: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="stofu-run",
+        description="Runs a kernel in the simulator.",
+        epilog=_ARGUMENTS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("file", nargs="?", help=".mlir, .s, .hsaco or .bin")
+    parser.add_argument("args", nargs="*", metavar="ARGUMENT", help="the kernel's arguments; see below")
+    parser.add_argument("--builtin", choices=["tiny_add"], help="run this kernel instead of a file")
+    parser.add_argument("--n", type=int, default=64, help="elements for --builtin (default: 64)")
+    parser.add_argument("-p", "--passes", default="", help="passes to run first")
+    common.add_load_options(parser)
+    _add_launch(parser.add_argument_group("the launch"))
+    _add_results(parser.add_argument_group("results"))
+    arguments = parser.parse_intermixed_args(words)
+    if bool(arguments.file) == bool(arguments.builtin):
+        parser.error("give either a file or --builtin")
+    for name in (
+        "kernel",
+        "grid",
+        "block",
+        "lds",
+        "abi",
+        "workgroup",
+        "compare",
+        "trace",
+        "watch",
+        "counts",
+        "passes",
+    ):
+        if arguments.builtin and getattr(arguments, name):
+            parser.error(f"--builtin does not take --{name}")
+    return arguments
+
+
+def _add_launch(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--kernel", metavar="NAME", help="needed if the file has several")
+    add("--grid", type=_integers, metavar="X[,Y[,Z]]", help="workgroups (default: 1)")
+    add("--block", type=_integers, metavar="X[,Y[,Z]]", help="work-items in a workgroup")
+    add("--lds", type=int, metavar="BYTES", help="dynamic LDS")
+    add("--abi", choices=["amdhsa", "softgpu"])
+    add("--engine", choices=["auto", "numpy", "jit"])
+    add("--threads", type=int, help="for the JIT (default: every core)")
+    add("--max-steps", type=int, metavar="N", help="instructions that one wave may run")
+    add("--workgroup", type=_integers, action="append", metavar="X[,Y[,Z]]", help="run only these")
+
+
+def _add_results(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add(
+        "--save",
+        type=_for_argument,
+        action="append",
+        default=[],
+        metavar="N=FILE",
+        help="write buffer N as .npy",
+    )
+    add(
+        "--expect",
+        type=_for_argument,
+        action="append",
+        default=[],
+        metavar="N=ARGUMENT",
+        help="check buffer N",
+    )
+    add("--compare", metavar="FILE", help="expect every buffer to match this other kernel's")
+    add("--rtol", type=_tolerance, default=0.0, help="relative tolerance (default: 0)")
+    add("--atol", type=_tolerance, default=0.0, help="absolute tolerance (default: 0)")
+    add("--check", action="store_true", help="find missing waits, races and undefined values")
+    add(
+        "--trace",
+        action="store_true",
+        help="print one wave's instructions and the registers that they change",
+    )
+    add("--watch", type=_wave, metavar="X[,Y[,Z]][:WAVE]", help="the wave to trace (default: the first)")
+    add("--counts", action="store_true", help="print how often each line ran")
+    add("--json", action="store_true", help="print the outcome as JSON")

@@ -1,0 +1,97 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stofu.tools import run as tool
+
+TINY_ADD = Path(__file__).parents[2] / "examples" / "tiny_add.mlir"
+FOUR = ["k.mlir", "iota:i32:4", "zeros:i32:4", "--block", "4"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(TINY_ADD, "k.mlir")
+    return lambda *words: (tool.main(words), *capsys.readouterr())
+
+
+def test_builtin(run):
+    status, out, _ = run("--builtin", "tiny_add", "--n", "70", "--save", "1=b.npy")
+    assert status == 0 and "softgpu_kernel_success" in out and "results match" in out
+    np.testing.assert_array_equal(np.load("b.npy"), np.arange(1, 71))
+
+
+def test_files_in_and_out(run):
+    a = np.arange(128, dtype=np.int32).reshape(2, 64)
+    np.save("my a.npy", np.asfortranarray(a))
+    np.save("want.npy", a + 1)
+    launch = ["k.mlir", "--grid", "2", "my a.npy", "zeros:i32:2x64", "--block", "64"]
+    assert run(*launch, "--expect", "1=want.npy", "--save", "1=b.npy")[0] == 0
+    np.testing.assert_array_equal(np.load("b.npy"), a + 1)
+
+
+def test_small_float_types_survive_a_file(run):
+    assert run("k.mlir", "iota:i32:4", "zeros:bf8:16", "--block", "4", "--save", "1=b.npy")[0] == 0
+    assert run("k.mlir", "iota:i32:4", "zeros:bf8:16", "--block", "4", "--expect", "1=b.npy")[0] == 0
+    assert np.load("b.npy").view(np.int32).tolist() == [1, 2, 3, 4]
+
+
+def test_expect_shows_the_first_difference(run):
+    status, out, _ = run(*FOUR, "--expect", "1=values:i32:1,2,5,5")
+    assert status == 1 and "arg1[2] is 3, expected 5; 2 of 4 values differ" in out
+    assert run(*FOUR, "--expect", "1=values:f32:1,2,3,4.2", "--rtol", "0.1")[0] == 0
+    assert run(*FOUR, "--expect", "1=values:f32:1,2,3,4.2", "--atol", "0.1")[0] == 1
+
+
+def test_compare_two_files(run):
+    Path("other.mlir").write_text(TINY_ADD.read_text().replace("vv1, vv1, 1", "vv1, vv1, vv1"))
+    assert run(*FOUR, "--compare", "k.mlir", "-p", "lower-logical,optimize")[0] == 0
+    status, out, _ = run(*FOUR, "--compare", "other.mlir", "--json")
+    (mismatch,) = json.loads(out)["mismatches"]
+    assert status == 1 and (mismatch["index"], mismatch["got"], mismatch["expected"]) == ([0], "1", "0")
+
+
+def test_check_fails_on_a_missing_wait(run):
+    Path("k.mlir").write_text(TINY_ADD.read_text().replace("logical.SWaitLoadcnt 0", ""))
+    status, out, _ = run(*FOUR, "--check", "--json")
+    assert status == 1 and [finding["rule"] for finding in json.loads(out)["findings"]] == ["missing-wait"]
+
+
+def test_a_trap_saves_nothing(run):
+    Path("b.npy").write_text("precious")
+    status, out, err = run(*FOUR, "--block", "5", "--save", "1=b.npy", "--json")
+    assert status == 1 and json.loads(out)["findings"][0]["lane"] == 4
+    assert "k.mlir:8:3: error:" in err and Path("b.npy").read_text() == "precious"
+
+
+def test_trace_and_counts(run):
+    _, out, _ = run(*FOUR, "--trace", "--counts")
+    assert "k.mlir:10: v_add_nc_u32" in out and "1  k.mlir:12" in out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--save", "2=x.npy"], "argument 2 is not a buffer"),
+        (["--save", "1=missing/x.npy"], "folder does not exist"),
+        (["--save", "0=x.npy", "--save", "1=./x.npy"], "named twice"),
+        (["--expect", "1=zeros:i32:5"], "shape"),
+        (["--expect", "1=k.mlir.npy"], "cannot read the file"),
+        (["i32:1"], "expected tiny_add(a: ptr, b: ptr)"),
+        (["--kernel", "tiny_ad"], "did you mean 'tiny_add'"),
+    ],
+)
+def test_mistakes_are_named(run, words, message):
+    status, _, err = run(*FOUR, *words)
+    assert status == 1 and message in err
+
+
+def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
+    monkeypatch.setattr(tool, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    assert "100%" in run(*FOUR)[2]
