@@ -122,8 +122,9 @@ class CallArgument:
     bias: int
     """The field holds the argument less this."""
     default: int | None
-    only_with_number: bool
-    """Whether it may be given only if the call's first argument is a number."""
+    options: frozenset[str]
+    """`NAMED`: never a number. `AFTER_NUMBER`: only if the first argument is a number. `SAT`: the call
+    also has a `_sat` spelling, which takes a number that is out of range as the greatest."""
 
 
 @dataclass(frozen=True, eq=False)

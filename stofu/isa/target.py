@@ -90,6 +90,11 @@ class Target:
     def _aliases(self) -> dict[str, str]:
         return self._by_names_in("aliases")
 
+    @cached_property
+    def singles(self) -> Mapping[str, str]:
+        """For each half of a dual-issue pair, the mnemonic that does the same alone."""
+        return self._by_names_in("dual")
+
     def names(self) -> list[str]:
         """Every mnemonic and alias."""
         return list(dict.fromkeys([*self.specs, *self._aliases]))

@@ -58,6 +58,7 @@ def test_shortest_legal_form(line, microcode, size):
         ("v_fma_mix_f32 v0, 1.0, v0, v0 op_sel_hi:[1,0,0]", 0x3C00),
         ("s_cmp_lt_f16 1.0, s0", 0x3C00),
         ("s_wait_alu depctr_sa_sdst(0)", 0xFF9E),
+        ("s_waitcnt vmcnt(0) & lgkmcnt_sat(100)", 0x03F7),
     ],
 )
 def test_constants_as_the_instruction_sees_them(line, bits):
@@ -136,6 +137,9 @@ def test_the_destination_is_what_the_hardware_writes(line, wave_size, written):
         ("buffer_load_b32 v0, v1, s[0:3], null", "one VGPR for each of idxen and offen"),
         ("s_getreg_b32 s0, hwreg(HW_REG_MOD)", "did you mean 'HW_REG_MODE'?"),
         ("s_movk_i32 s0, size", "not a label or an undefined symbol"),
+        ("s_mov_b64 s[0:1], table", "not a label or an undefined symbol"),
+        ("s_delay_alu instid0(1)", "must give instid0 a name"),
+        ("s_wait_alu depctr_va_vdst_sat(99)", "has no part called 'depctr_va_vdst_sat'"),
         ("v_dual_mov_b32 v0, v1", "is half of a pair"),
         ("v_dual_mov_b32 v0, v1 :: v_dual_mov_b32 v2, v3", "one must be even and one odd"),
         ("v_dual_mul_f32 v0, v1, v2 :: v_dual_mul_f32 v1, v5, v3", "v1 and v5 in the same bank"),
@@ -158,6 +162,13 @@ def test_wave64():
 def test_modifiers_can_be_put_in_order():
     instruction = parse_asm("buffer_load_b32 v0, v1, s[0:3], null scope:SCOPE_SE offset:4 offen")
     assert format_asm(load_target().ordered(instruction)).endswith("offen offset:4 scope:SCOPE_SE")
+
+
+def test_a_range_of_registers_has_parts():
+    quad = Register("v", 4, 4)
+    assert list(quad) == [Register("v", index) for index in (4, 5, 6, 7)]
+    others = [Register("v", 7), Register("v", 8), Register("s", 4), Register("v", 4, virtual=True)]
+    assert [quad.overlaps(other) for other in others] == [True, False, False, False]
 
 
 def test_targets():

@@ -13,6 +13,7 @@ from stofu.isa.tables.records import Entry, Record
 FEATURES = ("Encode", "Simulate", "Lint")
 _CLASSES = ("vgpr", "agpr", "sgpr", "inline", "literal", "label")
 _MODIFIER_OPTIONS = ("HALVES", "BRACKETS", "SWIZZLE", "EXACT")
+_CALL_OPTIONS = ("NAMED", "AFTER_NUMBER", "SAT")
 _LEAST = -(1 << 31)
 
 
@@ -99,9 +100,8 @@ class Definitions:
         record = entry.record()
         names = self._values(record.keys["values"]) if "values" in record.keys else {}
         default = record.keys["default"].integer() if "default" in record.keys else None
-        return CallArgument(
-            _bits(record), names, record.integer("bias", 0), default, record.boolean("onlyWithNumber")
-        )
+        options = frozenset(each.choice(_CALL_OPTIONS, "option") for each in record.entries("options"))
+        return CallArgument(_bits(record), names, record.integer("bias", 0), default, options)
 
     def _modifier(self, record: Record) -> Modifier:
         keys = record.keys

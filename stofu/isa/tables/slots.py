@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from stofu.isa.spec import Slot
+from stofu.isa.tables.grammar import Node
 from stofu.isa.tables.records import Entry, Record
 
 OPTIONS = (
@@ -73,7 +74,10 @@ def _position(record: Record) -> str:
 
 
 def _is_patch(entry: Entry) -> bool:
-    return len(entry.record().arguments) == 1
+    if not isinstance(entry.value, Node):
+        raise entry.error("expected an operand in braces")
+    items = entry.value.items
+    return len(items) < 2 or bool(items[1][0])
 
 
 def is_patches(entry: Entry) -> bool:

@@ -13,17 +13,17 @@ def value_of_calls(fields: Fields, kind: OperandType) -> int:
     value, used = kind.default, set()
     for written, arguments in fields.calls:
         name = written.removesuffix(_SATURATING)
-        if name not in kind.calls:
+        parameters = kind.calls.get(name)
+        if parameters is None or (name != written and not any("SAT" in each.options for each in parameters)):
             raise StofuError(f"has no part called '{written}'{suggestion(name, kind.calls)}")
         if name in used:
             raise StofuError(f"gives {name} twice")
         used.add(name)
-        parameters = kind.calls[name]
         required = sum(each.default is None for each in parameters)
         if len(arguments) not in (required, len(parameters)):
             counts = " or ".join(map(str, sorted({required, len(parameters)})))
             raise StofuError(f"must give {name} {counts} argument(s)")
-        if any(each.only_with_number for each in parameters[: len(arguments)]) and isinstance(
+        if any("AFTER_NUMBER" in each.options for each in parameters[: len(arguments)]) and isinstance(
             arguments[0], str
         ):
             raise StofuError(f"takes nothing after {arguments[0]}")
@@ -43,6 +43,8 @@ def _argument_value(call: str, parameter: CallArgument, argument: int | str, *, 
             hint = suggestion(argument, map(str, parameter.names))
             raise StofuError(f"has the unknown name '{argument}'{hint}")
         return parameter.names[argument]
+    if "NAMED" in parameter.options:
+        raise StofuError(f"must give {call} a name, such as {next(iter(parameter.names), '')}")
     most = (1 << parameter.bits.width) - 1
     number = argument - parameter.bias
     if 0 <= number <= most:
@@ -60,14 +62,14 @@ def calls_of_value(value: int, kind: OperandType) -> Fields | None:
         if len(kind.calls) > 1 and numbers == [each.bits.take(kind.default) for each in parameters]:
             continue
         arguments = [_spelt(each, number) for each, number in zip(parameters, numbers, strict=True)]
-        if len(kind.calls) > 1 and any(
-            p.names and isinstance(a, int) for p, a in zip(parameters, arguments, strict=True)
+        if any(
+            "NAMED" in p.options and isinstance(a, int) for p, a in zip(parameters, arguments, strict=True)
         ):
             return None
         optional = [each.default for each in parameters if each.default is not None]
         if optional and arguments[-len(optional) :] == optional:
             del arguments[-len(optional) :]
-        elif any(each.only_with_number for each in parameters):
+        elif any("AFTER_NUMBER" in each.options for each in parameters):
             return None
         calls.append((name, tuple(arguments)))
     fields = Fields(tuple(calls), kind.separator)

@@ -107,6 +107,8 @@ class Fitter(dict[Operand, Fit]):
         """An error's message goes on from the operand's name."""
         if not isinstance(operand, Modified):
             return self._plain(operand)
+        if isinstance(operand.operand, Symbolic):
+            raise StofuError("is a label or an undefined symbol, so it cannot take neg or abs")
         if operand.sext:
             raise StofuError("cannot take sext")
         for sign in ("neg", "abs"):
@@ -204,7 +206,8 @@ class Fitter(dict[Operand, Fit]):
     def _symbolic(self, operand: Symbolic) -> Fit:
         if "label" in self._type.accepts:
             return Argument(self.slot, operand), 0
-        if "literal" not in self._type.accepts or not self._setting.literals:
+        is_word = self.slot.bits <= 32 and not (self.slot.kind == "simm32" and self._reading.is_float)
+        if "literal" not in self._type.accepts or not self._setting.literals or not is_word:
             raise StofuError(f"{self._wrong_class().message}, not a label or an undefined symbol")
         return Argument(self.slot, operand, literal=True, code=LITERAL_CODE), LITERAL + SCALAR
 
