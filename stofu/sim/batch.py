@@ -6,7 +6,7 @@ import numpy as np
 
 from stofu.sim.dispatch import WORKGROUP_X, WORKGROUP_YZ, Dispatch
 from stofu.sim.faults import Fault, Faults
-from stofu.sim.ir.block import Space, Status
+from stofu.sim.ir.block import Space
 from stofu.sim.ir.types import Array
 
 
@@ -18,7 +18,7 @@ def padded(size: int) -> int:
 class Batch:
     """Wave `w` of the batch is wave `w % waves_per_workgroup` of `workgroups[w // waves_per_workgroup]`."""
 
-    def __init__(self, dispatch: Dispatch, workgroups: Array):
+    def __init__(self, dispatch: Dispatch, workgroups: Array, observed: bool):
         self.dispatch = dispatch
         self.workgroups = workgroups
         self.waves_per_workgroup = dispatch.waves_per_workgroup
@@ -30,8 +30,9 @@ class Batch:
         """[register, wave], numbered as in `registers`."""
         self.scalars[WORKGROUP_X] = x.repeat(self.waves_per_workgroup)
         self.scalars[WORKGROUP_YZ] = yz.repeat(self.waves_per_workgroup)
-        self.vgprs: Array = np.zeros((dispatch.program.vgprs, self.size, dispatch.wave_size), np.uint32)
+        self.vgprs: Array = np.empty((dispatch.program.vgprs, self.size, dispatch.wave_size), np.uint32)
         """[VGPR, wave, lane]"""
+        self.vgprs[1 : None if observed else dispatch.vgprs_to_clear] = 0
         self.vgprs[0] = (templates.v0.take(shapes, 0) + first_id[:, None, None]).reshape(self.size, -1)
 
         self.lds: Array = np.zeros((len(workgroups), padded(dispatch.lds_size)), np.uint8)
@@ -39,8 +40,7 @@ class Batch:
             (self.size, dispatch.wave_size, padded(dispatch.scratch_size)), np.uint8
         )
         self.barriers: Array = np.zeros((len(workgroups), padded(4)), np.uint8)
-        self.status: Array = np.where(templates.present[shapes].ravel(), Status.READY, Status.ENDED)
-        """The waves that a partial workgroup lacks start ENDED."""
+        self.status: Array = templates.status.take(shapes, 0).ravel()
         self.places: Array = np.full(self.size, dispatch.entry, np.uint64)
         """Up to date for waiting waves, and for all once the engine has paused."""
         self.steps: Array = np.zeros(self.size, np.uint64)

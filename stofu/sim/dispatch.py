@@ -13,7 +13,7 @@ import numpy as np
 from stofu.backend.descriptor import settings
 from stofu.dialects.code import MAX_BLOCK_SIZE, MAX_LDS_BYTES, KernelOp
 from stofu.errors import StofuError, suggestion
-from stofu.sim.ir.block import place_of
+from stofu.sim.ir.block import Status, place_of
 from stofu.sim.ir.types import U32, Array
 from stofu.sim.memory import CODE_BASE, Memory
 from stofu.sim.program import Program
@@ -48,8 +48,8 @@ class Templates(NamedTuple):
     """[shape, wave, register]"""
     v0: Array
     """[shape, wave, lane]"""
-    present: Array
-    """[shape, wave]: a partial workgroup may need fewer waves."""
+    status: Array
+    """[shape, wave]: those that a partial workgroup lacks have ENDED."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +135,12 @@ class Dispatch:
         mode = sum(self.settings.get(name, 0) << shift for name, shift in _MODE_FIELDS.items())
         return place_of(self.program.image.entries[self.kernel] - CODE_BASE, mode)
 
+    @cached_property
+    def vgprs_to_clear(self) -> int:
+        """How many VGPRs, from v0 up, might be read before they are written."""
+        live = self.program.live_before(self.entry, self.wave_size) >> V0
+        return max(1, (live & (1 << self.program.vgprs) - 1).bit_length())
+
     @property
     def count(self) -> int:
         """How many workgroups run."""
@@ -155,12 +161,13 @@ class Dispatch:
         """For each workgroup, U32 rows of: its x, its y and z packed, its shape, and what to add to v0."""
         x, y, z = np.unravel_index(workgroups, self.grid[::-1])[::-1]
         rows = np.zeros((4, len(workgroups)), np.uint32)
-        rows[0], rows[1] = x, y | z << 16
         for axis, (position, size, block) in enumerate(zip((x, y, z), self.size, self.block, strict=True)):
             if size % block:
                 rows[2] |= (position == size // block).astype(np.uint32) << axis
         if self.abi == "softgpu":
             rows[3] = x * self.block[0]
+        else:
+            rows[0], rows[1] = x, y | z << 16
         return rows
 
     @cached_property
@@ -194,6 +201,8 @@ class Dispatch:
         blank = _blank_templates(self.block, (x, y, z), self.wave_size, axes)
         scalars = blank.scalars.copy()
         scalars[..., list(self.user_sgprs)] = list(self.user_sgprs.values())
+        if self.abi == "softgpu":
+            scalars[..., WAVE_ID] = 0
         return blank._replace(scalars=scalars)
 
 
@@ -211,4 +220,4 @@ def _blank_templates(block: Triple, remainder: Triple, wave_size: int, axes: int
         v0[shape] = np.where(live, ids & (1 << 10 * axes) - 1, 0)
         scalars[shape, :, EXEC : EXEC + wave_size // 32] = np.packbits(live, 1, "little").view(np.uint32)
     scalars[..., WAVE_ID] = np.arange(waves) << 25 | _YZ_IS_VALID
-    return Templates(scalars, v0, scalars[..., EXEC] != 0)
+    return Templates(scalars, v0, np.where(scalars[..., EXEC], Status.READY, Status.ENDED))

@@ -28,7 +28,8 @@ JIT_MAX_STEPS = 200_000_000
 
 # Rough costs in microseconds. Only their ratios matter.
 _NUMPY_BLOCK, _NUMPY_INSTRUCTION, _NUMPY_WAVE_INSTRUCTION = 4.0, 1.5, 0.012
-_JIT_START, _JIT_INSTRUCTION = 100_000, 300
+_NUMPY_WEIGHTS = {"WMMA": 150, "Atomic": 60, "Load": 8, "Store": 8, "Transcendental": 8}
+_JIT_START, _JIT_INSTRUCTION = 100_000, 400
 
 
 def execute(
@@ -55,7 +56,7 @@ def execute(
     account = _Account(dispatch) if may_switch else None
     instructions = done = 0
     for workgroups in dispatch.chunks(workgroups_per_batch(dispatch)):
-        batch, done = Batch(dispatch, workgroups), done + len(workgroups)
+        batch, done = Batch(dispatch, workgroups, observer is not None), done + len(workgroups)
         finished = _run_batch(batch, observer, account, done)
         instructions += int(batch.steps.sum())
         if not finished:
@@ -88,15 +89,24 @@ class _Account:
         """Workgroups."""
         self._spent = 0.0
         self._compile_cost = _JIT_START
-        self._places: set[int] = set()
+        self._weights: dict[int, int] = {}
+        self._steps = 0
 
     def jit_would_pay(self, block: Block, waves: int) -> bool:
-        count = len(block.instructions)
-        self._spent += _NUMPY_BLOCK + count * (_NUMPY_INSTRUCTION + waves * _NUMPY_WAVE_INSTRUCTION)
-        if block.place not in self._places:
-            self._places.add(block.place)
-            self._compile_cost += count * _JIT_INSTRUCTION
-        return self._spent * self.dispatch.count > self._compile_cost * self.begun and not why_unavailable()
+        if block.place not in self._weights:
+            self._weights[block.place] = sum(_weight(placed.resolved.flags) for placed in block.instructions)
+            self._compile_cost += len(block.instructions) * _JIT_INSTRUCTION
+        self._spent += _NUMPY_BLOCK + self._weights[block.place] * (
+            _NUMPY_INSTRUCTION + waves * _NUMPY_WAVE_INSTRUCTION
+        )
+        self._steps += len(block.instructions)
+        pays = self._spent * self.dispatch.count > self._compile_cost * self.begun
+        # Switch before NumPy's own step limit can stop a kernel that the JIT would finish.
+        return (pays or self._steps > NUMPY_MAX_STEPS // 2) and not why_unavailable()
+
+
+def _weight(flags: frozenset[str]) -> int:
+    return max(_NUMPY_WEIGHTS.get(flag, 1) for flag in flags) if flags else 1
 
 
 def _run_batch(batch: Batch, observer: Observer | None, account: _Account | None, begun: int) -> bool:

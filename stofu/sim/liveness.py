@@ -56,10 +56,14 @@ class Liveness:
         self._block_at = block_at
         self._live_in: dict[int, int] = {}
 
+    def before(self, place: int) -> int:
+        if place not in self._live_in:
+            self._solve(self._explore(place))
+        return self._live_in[place]
+
     def after(self, block: Block) -> int:
         for place in block.successors or ():
-            if place not in self._live_in:
-                self._solve(self._explore(place))
+            self.before(place)
         return self._known_after(block)
 
     def _known_after(self, block: Block) -> int:

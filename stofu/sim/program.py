@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import is_
 from typing import Any
 
@@ -45,7 +45,7 @@ class Program:
         """Held while tracing or compiling."""
         self._block_starts = {self.landing(label_address(each)) for each in placed if _has_label(each)}
         self._blocks: dict[tuple[int, int, bool, bool], Block] = {}
-        self._liveness: dict[int, Liveness] = {}
+        self._liveness = {size: Liveness(partial(self.block, wave_size=size)) for size in (32, 64)}
 
     def landing(self, address: int) -> int:
         return self.image.landing.get(address, address)
@@ -74,11 +74,13 @@ class Program:
                 self._blocks[key] = self._trace(*key)
         return self._blocks[key]
 
-    def live_after(self, block: Block, wave_size: int) -> int:
+    def live_before(self, place: int, wave_size: int) -> int:
         """A bit for each register whose value may still matter."""
         with self.lock:
-            if wave_size not in self._liveness:
-                self._liveness[wave_size] = Liveness(lambda place: self.block(place, wave_size))
+            return self._liveness[wave_size].before(place)
+
+    def live_after(self, block: Block, wave_size: int) -> int:
+        with self.lock:
             return self._liveness[wave_size].after(block)
 
     def _instruction_at(self, place: int) -> Placed | None:
@@ -92,7 +94,7 @@ class Program:
             self.target, place, self._run(first, 1 if single else _BLOCK_LENGTH), wave_size, all_active
         )
         if not all(map(self._instruction_at, block.successors or ())):
-            block.writes[ORIGIN] = constant(block.instructions[-1].address - CODE_BASE, U32)
+            block.writes[ORIGIN] = constant(block.last_offset, U32)
         return block
 
     def _run(self, placed: Placed, limit: int) -> Iterator[Placed]:

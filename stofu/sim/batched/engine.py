@@ -19,12 +19,12 @@ from stofu.sim.ir.block import Block, Status
 from stofu.sim.ir.types import Array
 from stofu.sim.ir.value import Value
 from stofu.sim.liveness import EVERYTHING
-from stofu.sim.memory import CODE_BASE
 from stofu.sim.observer import Observer, Step
-from stofu.sim.registers import ORIGIN, SIGNALS, WAITS
+from stofu.sim.registers import EXEC, ORIGIN, SIGNALS, WAITS
 
 _BATCH_LANES = 1 << 15  # so that a block's arrays stay in the cache
 _BATCH_BYTES = 1 << 26
+_MANY_WAVES = 128
 _TURN = 64  # blocks that touch memory, between turns
 
 
@@ -59,6 +59,15 @@ def _is_register(value: Value) -> bool:
     return (value.args[0] if value.op == "view" else value).op == "register"
 
 
+def _is_endless(block: Block) -> bool:
+    """A block traced for a full EXEC may only seem endless, if it changes EXEC."""
+    return (
+        block.successors == (block.place,)
+        and not block.effects
+        and not block.writes.keys() & {EXEC, EXEC + 1}
+    )
+
+
 class Engine:
     def __init__(self, batch: Batch, max_steps: int, observer: Observer | None = None):
         self.batch = batch
@@ -68,7 +77,8 @@ class Engine:
         self._set_aside: dict[int, Array] = {}
         self._turn_left = _TURN
         self._most_steps = 0  # no wave has run more
-        self._add(self._ready, batch.dispatch.entry, np.flatnonzero(batch.status == Status.READY))
+        self._group = Group(batch, np.flatnonzero(batch.status == int(Status.READY)))
+        self._add(self._ready, batch.dispatch.entry, self._group.waves)
         single = observer is not None and observer.single_step
         self._kind = batch.dispatch.wave_size, observer is not None, single
         self._plans: dict[tuple[int, bool], _BlockPlan] = batch.dispatch.program.cache.setdefault(
@@ -84,7 +94,9 @@ class Engine:
                 if self.batch.fault:
                     waves = waves[waves < self.batch.first_stopped]
                 if waves.size:
-                    block = self._step(place, Group(self.batch, waves))
+                    if waves is not self._group.waves:
+                        self._group = Group(self.batch, waves)
+                    block = self._step(place, self._group)
                     if should_pause and not self.batch.fault and should_pause(block, len(waves)):
                         return self._pause()
         return True
@@ -94,7 +106,10 @@ class Engine:
             self.batch.places[waves] = place
         return False
 
-    def _plan(self, place: int, all_active: bool) -> _BlockPlan:
+    def _plan(self, place: int, group: Group) -> _BlockPlan:
+        # Tracing a block again for a full EXEC pays only if it runs often, or on many waves.
+        is_cold = len(group.waves) < _MANY_WAVES and not self.observer and (place, False) not in self._plans
+        all_active = not is_cold and group.all_active()
         plan = self._plans.get((place, all_active))
         if plan is None:
             program, (wave_size, observed, single) = self.batch.dispatch.program, self._kind
@@ -104,7 +119,7 @@ class Engine:
         return plan
 
     def _step(self, place: int, group: Group) -> Block:
-        plan, observer = self._plan(place, group.all_active()), self.observer
+        plan, observer = self._plan(place, group), self.observer
         block, slots = plan.block, plan.new_slots(group)
         if observer:
             step = Step(self.batch, group.waves, block, lambda value: slots[plan.slots[value]])
@@ -130,11 +145,13 @@ class Engine:
 
     def _leave(self, group: Group, block: Block, places: Array) -> None:
         rows = group.waves[group.waves < self.batch.first_stopped] if self.batch.fault else group.rows
-        self.batch.status[rows] = block.status
+        self.batch.status[rows] = int(block.status)
         self.batch.places[rows] = places.item(0)
 
     def _go(self, block: Block, place: int, waves: Array) -> None:
         jumps_back = block.jumps_back(place)
+        if _is_endless(block):
+            self.batch.steps[waves] = self._most_steps = self.max_steps + 1
         if jumps_back and self._most_steps > self.max_steps:
             self._check_steps(block, waves)
         self._add(self._set_aside if jumps_back and self._turn_left <= 0 else self._ready, place, waves)
@@ -142,8 +159,7 @@ class Engine:
     def _check_steps(self, block: Block, waves: Array) -> None:
         self._most_steps = int(self.batch.steps.max())
         for wave in waves[self.batch.steps[waves] > self.max_steps][:1]:
-            origin = block.instructions[-1].address - CODE_BASE
-            self.batch.stop(wave, self.batch.faults(wave).step_limit(self.max_steps, origin))
+            self.batch.stop(wave, self.batch.faults(wave).step_limit(self.max_steps, block.last_offset))
 
     @staticmethod
     def _add(groups: dict[int, Array], place: int, waves: Array) -> None:
@@ -156,11 +172,11 @@ class Engine:
         """Finds more waves to run, once none is ready."""
         self._ready, self._set_aside, self._turn_left = self._set_aside, {}, _TURN
         batch = self.batch
-        waiting = batch.status == Status.WAITING
+        waiting = batch.status == int(Status.WAITING)
         waiting[batch.first_stopped :] = False
         if not waiting.any():
             return bool(self._ready)
-        signals = np.where(batch.status == Status.ENDED, np.uint32(0xFFFFFFFF), batch.scalars[SIGNALS])
+        signals = np.where(batch.status == int(Status.ENDED), np.uint32(0xFFFFFFFF), batch.scalars[SIGNALS])
         signals[batch.first_stopped :] = 0
         completed = signals.reshape(-1, batch.waves_per_workgroup).min(1).repeat(batch.waves_per_workgroup)
         released = np.flatnonzero(waiting & (batch.scalars[WAITS] <= completed))

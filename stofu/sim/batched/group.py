@@ -16,11 +16,9 @@ from stofu.sim.memory import SLOT_BITS
 from stofu.sim.observer import Transfer
 from stofu.sim.registers import EXEC, ORIGIN, V0
 
-_MANY_WAVES = 16  # from here on, it pays to notice that a scalar is the same in all of them
 
-
-def _everywhere(x: Array, value: int) -> bool:
-    return bool(x.item(0) == value if x.size == 1 else (x == value).all())
+def _everywhere(words: Array, value: int) -> bool:
+    return words.tobytes() == value.to_bytes(4, "little") * words.size
 
 
 class _Part(NamedTuple):
@@ -40,8 +38,8 @@ class Group:
         self.on_transfer: Callable[[Transfer], None] | None = None
 
     def all_active(self) -> bool:
-        words = self.batch.scalars[EXEC : EXEC + self.batch.dispatch.wave_size // 32]
-        return _everywhere(words[:, self.rows], U32.ones)
+        words = self.batch.scalars[EXEC : EXEC + self.batch.dispatch.wave_size // 32, self.rows]
+        return _everywhere(words, U32.ones)
 
     def read(self, number: int) -> Array:
         """Possibly the register's own storage."""
@@ -49,7 +47,7 @@ class Group:
             lanes = self.batch.vgprs[number - V0]
             return lanes[self.rows] if isinstance(self.rows, slice) else lanes.take(self.rows, 0)  # type: ignore[no-any-return]
         column: Array = self.batch.scalars[number][self.rows, None]
-        return column[:1] if len(column) >= _MANY_WAVES and _everywhere(column, column.item(0)) else column
+        return column[:1] if len(column) > 1 and _everywhere(column, column.item(0)) else column
 
     def write(self, number: int, value: Array) -> None:
         if number >= V0:

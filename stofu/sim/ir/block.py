@@ -17,9 +17,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from stofu.sim.ir.value import Value
+from stofu.sim.memory import CODE_BASE
 
 if TYPE_CHECKING:
     from stofu.backend.layout import Placed
@@ -103,5 +105,9 @@ class Block:
     """(register number, U32). A block that reads or writes by index holds only that instruction."""
     indexed: bool = False
 
+    @cached_property
+    def last_offset(self) -> int:
+        return self.instructions[-1].address - CODE_BASE
+
     def jumps_back(self, place: int) -> bool:
-        return offset_of(place) <= self.instructions[-1].address & 0xFFFFFFFF
+        return offset_of(place) <= self.last_offset

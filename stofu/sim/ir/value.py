@@ -205,6 +205,8 @@ def binary(op: str, a: Value, b: Value) -> Value:
         # A single has over twice a half's precision, so rounding twice gives the same result as once.
         wide = binary(op, a.to(F32), b.to(F32))
         return wide if op in _COMPARISONS else wide.to(F16)
+    if (a.type.bits, a.type.is_float) == (64, False) and (narrower := _by_words(op, a, b)) is not None:
+        return narrower
     if op in _COMPARISONS:
         return apply(op, BOOL, a, b)
     if not a.type.is_float:
@@ -215,6 +217,23 @@ def binary(op: str, a: Value, b: Value) -> Value:
         if (simpler := _simplify(op, a, b)) is not None:
             return simpler
     return apply(op, a.type, a, b)
+
+
+def _by_words(op: str, a: Value, b: Value) -> Value | None:
+    """Registers are 32 bits wide, and joining and splitting them costs more than these operations do."""
+    if not all(each.bits.op in ("join", "constant") for each in (a, b)) or not (a.varying or b.varying):
+        return None
+    if op in ("eq", "ne"):
+        equal = (a.low == b.low) & (a.high == b.high)
+        return equal if op == "eq" else ~equal
+    count = b.known
+    if op not in ("shl", "shr") or count is None or not 0 < count < 32:
+        return None
+    if op == "shl":
+        return join(a.low << count, a.high << count | a.low >> 32 - count).view(a.type)
+    return join(a.low >> count | a.high << 32 - count, a.high.view(type_of(a.type.kind, 32)) >> count).view(
+        a.type
+    )
 
 
 def _simplify(op: str, a: Value, b: Value) -> Value | None:

@@ -21,6 +21,7 @@ from stofu.sim.jit.values import Emitter
 from stofu.sim.memory import SLOT_BITS, SLOTS
 
 DATA_SLOT = 3
+_PREFETCH = 2048  # bytes ahead
 _RUN = 16  # lanes that are tested together for being contiguous, or all the same
 
 
@@ -176,6 +177,10 @@ class _Writer:
 
     def _move_contiguous(self, address: Operand, active: Operand, data: Operand) -> None:
         f, zeros = self.f, number(0, self.element, _RUN)
+        if self.space is Space.GLOBAL:  # later waves tend to carry on from here; a prefetch cannot fault
+            f.call(
+                "llvm.prefetch", None, f.offset(address, _PREFETCH), *(number(n, "i32") for n in (0, 3, 1))
+            )
         if self.kind == "load":
             f.store(f.resize(f.call("llvm.masked.load", zeros, address, active, zeros), "i32"), data)
         else:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from stofu.sim.batch import Batch
 from stofu.sim.batched.engine import workgroups_per_batch
@@ -37,7 +38,7 @@ class Engine:
         self._paused: deque[Frame] = deque()
         self._idle: list[Frame] = []
         self._fault: Fault | None = None
-        self._error: BaseException | None = None
+        self._cancelled = threading.Event()
 
     def adopt(self, batch: Batch) -> None:
         """Takes over a batch that the NumPy engine has paused."""
@@ -49,23 +50,17 @@ class Engine:
     def run(self, start: int, progress: Callable[[int, int], None] | None) -> int:
         """Runs what was adopted, and all but the first `start` workgroups. Returns the instructions run."""
         self.done, ranges = start - len(self._paused), self._ranges(start)
-        workers = [
-            threading.Thread(target=self._work, args=(ranges,), daemon=True) for _ in range(self._threads)
-        ]
-        try:
-            for worker in workers:
-                worker.start()
-            for worker in workers:
-                while worker.is_alive():
-                    worker.join(_PROGRESS_SECONDS)
+        with ThreadPoolExecutor(self._threads) as pool:
+            try:
+                workers = {pool.submit(self._work, ranges) for _ in range(self._threads)}
+                while workers:
+                    finished, workers = wait(workers, _PROGRESS_SECONDS, FIRST_EXCEPTION)
+                    for worker in finished:
+                        worker.result()
                     if progress:
                         progress(self.done, self.dispatch.count)
-        except BaseException as error:
-            self._error = error
-            for worker in filter(threading.Thread.is_alive, workers):
-                worker.join()
-        if self._error:
-            raise self._error
+            finally:
+                self._cancelled.set()
         if self._fault:
             raise self._fault.trap(self.dispatch)
         return sum(frame.context.item(Field.INSTRUCTIONS) for frame in self._frames)
@@ -84,17 +79,14 @@ class Engine:
         return self._frames[-1]
 
     def _work(self, ranges: Iterator[tuple[Array, Array]]) -> None:
-        try:
-            while frame := self._take(ranges):
-                finished = frame.run()
-                with self._lock:
-                    self._give_back(frame, finished)
-        except BaseException as error:
-            self._error = error
+        while frame := self._take(ranges):
+            finished = frame.run(self._cancelled)
+            with self._lock:
+                self._give_back(frame, finished)
 
     def _take(self, ranges: Iterator[tuple[Array, Array]]) -> Frame | None:
         with self._lock:
-            if self._error:
+            if self._cancelled.is_set():
                 return None
             if not self._fault and (self._is_small or not self._paused) and (work := next(ranges, None)):
                 frame = self._idle.pop() if self._idle else self._new_frame()

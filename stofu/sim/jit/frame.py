@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from threading import Event
+
 import numpy as np
 
 from stofu.sim.batch import Batch, padded
@@ -39,7 +41,7 @@ class Shared:
             self._regions[slot, :3] = region.host_address, region.data.size, region.read_only
         templates = dispatch.templates
         self._scalars = templates.scalars.copy()
-        self._scalars[..., STATUS] = np.where(templates.present, Status.READY, Status.ENDED)
+        self._scalars[..., STATUS] = templates.status
         self._scalars.view(np.uint64)[..., PLACE // 2] = dispatch.entry
 
         fields = {
@@ -50,6 +52,7 @@ class Shared:
             Field.WAVE_COUNT: dispatch.waves_per_workgroup,
             Field.FIRST_STOPPED: dispatch.waves_per_workgroup,
             Field.WAVE_BYTES: self.wave_bytes,
+            Field.BYTES_TO_CLEAR: 4 * dispatch.wave_size * (dispatch.vgprs_to_clear - 1),
             Field.SCALAR_TEMPLATES: _address(self._scalars),
             Field.V0_TEMPLATES: _address(templates.v0),
             Field.LDS_SIZE: dispatch.lds_size,
@@ -110,9 +113,9 @@ class Frame:
         waiting = (self.context.item(Field.END) - self.context.item(Field.NEXT)) // IDENTITY_BYTES
         return int(self.workgroups[-waiting - self.context.item(Field.RUNNING)])
 
-    def run(self) -> bool:
+    def run(self, cancelled: Event) -> bool:
         """Runs for a while. True once every workgroup has ended, or there is a `fault`."""
-        while True:
+        while not cancelled.is_set():
             outcome = self.shared.schedule(self._context_address)
             if failures.error:
                 raise failures.error
@@ -121,13 +124,14 @@ class Frame:
             wave = self.context.item(Field.WAVE)
             if outcome == Outcome.MISSING:
                 self.shared.library.provide(self.waves.view(np.uint64).item(wave, PLACE // 2))
-                return False
-            if outcome == Outcome.STUCK:
+            elif outcome == Outcome.STUCK:
                 wave = int((self.waves[:, STATUS] == Status.WAITING).argmax())
                 self.fault = self.fault or self._faults(wave).deadlock(self.waves.item(wave, ORIGIN))
                 return True
-            self.fault = self._fault(Outcome(outcome), wave).over(self.fault)
-            self.context[Field.FIRST_STOPPED] = wave
+            else:
+                self.fault = self._fault(Outcome(outcome), wave).over(self.fault)
+                self.context[Field.FIRST_STOPPED], self.context[Field.DEADLINE] = wave, 0
+        return False
 
     def _faults(self, wave: int) -> Faults:
         return Faults(self.shared.dispatch, self.workgroup, wave)

@@ -29,6 +29,8 @@ class Field(IntEnum):
     MAX_STEPS = auto()
     WAVE_COUNT = auto()
     WAVE_BYTES = auto()
+    BYTES_TO_CLEAR = auto()
+    """Of the VGPRs above v0."""
     SCALAR_TEMPLATES = auto()
     V0_TEMPLATES = auto()
     LDS_SIZE = auto()
@@ -46,6 +48,9 @@ class Field(IntEnum):
     RUNNING = auto()
     """Whether the frame holds a workgroup that has not ended."""
     WAVE = auto()
+    DEADLINE = auto()
+    """The count of steps at which the running wave's turn ends, or 0 between turns."""
+    LAST_PAUSE = auto()
     FIRST_STOPPED = auto()
     SCRATCH = auto()
     """The running wave's."""

@@ -13,7 +13,6 @@ from stofu.sim.jit.accesses import DATA_SLOT, helper_for
 from stofu.sim.jit.function import CONTEXT, Function, Operand, number, pointer
 from stofu.sim.jit.layout import PLACE, STATUS, STEPS, Field, Outcome, register_offset
 from stofu.sim.jit.values import Emitter
-from stofu.sim.memory import CODE_BASE
 from stofu.sim.program import Program
 from stofu.sim.registers import ORIGIN, V0
 
@@ -117,7 +116,7 @@ class Piece:
             f.store(number(int(block.status), "i32"), self.in_wave(STATUS))
             self._leave(choice, Outcome.LEFT)
         elif block.successors is None:
-            with f.when(f.binary("icmp ule", f.binary("lshr", choice, 32), _last_offset(block))):
+            with f.when(f.binary("icmp ule", f.binary("lshr", choice, 32), block.last_offset)):
                 self._pause_if_late(block, choice, steps)
             self._leave(choice, Outcome.LEFT)
         else:
@@ -137,7 +136,7 @@ class Piece:
     def _pause_if_late(self, block: Block, place: Operand, steps: Operand) -> None:
         f = self.function
         with f.when(f.binary("icmp ugt", steps, _DEADLINE)):
-            f.store(number(_last_offset(block), "i32"), self.in_wave(ORIGIN))
+            f.store(number(block.last_offset, "i32"), self.in_wave(ORIGIN))
             self._leave(place, Outcome.PAUSED)
 
     def _leave(self, place: Operand, outcome: Outcome) -> None:
@@ -154,10 +153,6 @@ class Piece:
 
 def _live_writes(block: Block, live: int) -> dict[int, Value]:
     return {register: value for register, value in block.writes.items() if live >> register & 1}
-
-
-def _last_offset(block: Block) -> int:
-    return block.instructions[-1].address - CODE_BASE
 
 
 class _BlockEmitter(Emitter):

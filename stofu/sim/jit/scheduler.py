@@ -32,7 +32,6 @@ class _Scheduler:
     def __init__(self, wave_size: int):
         self.wave_size = wave_size
         f = self.f = Function("i32", str(CONTEXT))
-        self.pause_at = f.binary("add", f.get(Field.INSTRUCTIONS), _SLICE)
         f.jump_if(f.binary("icmp ne", f.get(Field.RUNNING), 0), "pick_wave")
         f.jump("next_workgroup")
         self._next_workgroup()
@@ -81,8 +80,7 @@ class _Scheduler:
             f.store(yz, self._register(wave, WORKGROUP_YZ))
             ids = f.offset(f.get(Field.V0_TEMPLATES, "ptr"), template, f"[{self.wave_size} x i32]")
             f.store(f.binary("add", f.load(ids, "i32", self.wave_size), first_id), self._register(wave, V0))
-            rest = f.binary("sub", f.get(Field.WAVE_BYTES), register_offset(V0 + 1, self.wave_size))
-            self._clear(self._register(wave, V0 + 1), rest)
+            self._clear(self._register(wave, V0 + 1), f.get(Field.BYTES_TO_CLEAR))
         self._clear(f.get(Field.LDS, "ptr"), f.get(Field.LDS_SIZE))
         self._clear(f.get(Field.ALL_SCRATCH, "ptr"), self._scratch_bytes(count))
         f.put(Field.BARRIER, 0)
@@ -95,14 +93,25 @@ class _Scheduler:
         f.label("pick_wave")
         index = f.get(Field.WAVE)
         f.jump_if(f.binary("icmp uge", index, f.get(Field.FIRST_STOPPED)), "end_round")
-        self._return_if(f.binary("icmp ugt", f.get(Field.INSTRUCTIONS), self.pause_at), Outcome.PAUSED)
         wave = self._wave(index)
+        with f.when(f.binary("icmp eq", f.get(Field.DEADLINE), 0)):
+            self._begin_turn(wave)
         f.put(Field.SCRATCH, f.offset(f.get(Field.ALL_SCRATCH, "ptr"), self._scratch_bytes(index)))
-        steps, limit = f.load(self._register(wave, STEPS), "i64"), f.get(Field.MAX_STEPS)
-        self._run_wave(wave, f.call("llvm.umin", steps, f.binary("add", steps, _TURN), limit))
+        self._run_wave(wave, f.get(Field.DEADLINE))
         f.label("next_wave")
+        f.put(Field.DEADLINE, 0)
         f.put(Field.WAVE, f.binary("add", index, 1))
         f.jump("pick_wave")
+
+    def _begin_turn(self, wave: Operand) -> None:
+        """Turns depend only on counts, and not on stops to compile, so a run on one thread repeats."""
+        f = self.f
+        instructions = f.get(Field.INSTRUCTIONS)
+        with f.when(f.binary("icmp ugt", f.binary("sub", instructions, f.get(Field.LAST_PAUSE)), _SLICE)):
+            f.put(Field.LAST_PAUSE, instructions)
+            f.line(f"ret i32 {Outcome.PAUSED:d}")
+        end = f.binary("add", f.load(self._register(wave, STEPS), "i64"), _TURN)
+        f.put(Field.DEADLINE, f.call("llvm.umin", end, end, f.get(Field.MAX_STEPS)))
 
     def _run_wave(self, wave: Operand, deadline: Operand) -> None:
         f = self.f

@@ -94,7 +94,9 @@ class Operation:
     def _modified_float(self, value: Value) -> Value:
         modifiers, type = self.resolved.modifiers, value.type
         if "omod" in modifiers:
-            value *= _OMOD_FACTORS[modifiers["omod"]]
+            # In every mode, this flushes denormals, and turns -0 into +0.
+            value = flush_denormal(value * _OMOD_FACTORS[modifiers["omod"]])
+            value = select(value == 0, 0, value)
         if "clamp" in modifiers and "clamp" not in self.meaning.keywords:
             value = select(value > 0, minimum(value, 1), 0)  # a NaN becomes 0
         return flush_denormal(value) if self.meaning.flush and self.wave.flushes_results(type) else value

@@ -52,7 +52,9 @@ class Sources:
         if self._is_wide(argument):
             return self._words(argument)
         bits = self._bits(argument)
-        if half is not None or self.writes_half(argument):
+        if half is None and not is_vgpr(argument) and type_in(argument.slot).bits == 16:
+            bits = bits.low
+        elif half is not None or self.writes_half(argument):
             high = self.is_high(argument) if half is None else half
             bits = bits.high if high else bits.low
         return self._typed(bits, argument)

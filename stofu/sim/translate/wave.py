@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from stofu.isa.resolved import Resolved
 from stofu.sim.ir.block import Access, Check, Status, place_of
 from stofu.sim.ir.types import BOOL, F32, U32, U64, Type
-from stofu.sim.ir.value import Value, constant, join, results_of, select
+from stofu.sim.ir.value import Value, constant, join, results_of, select, typed
 from stofu.sim.memory import CODE_BASE
 from stofu.sim.primitives import lane_bit
 from stofu.sim.registers import EXEC, SCC, V0
@@ -100,7 +100,7 @@ class Wave:
 
     @scc.setter
     def scc(self, truth: Value) -> None:
-        self.write(SCC, truth.to(U32))
+        self.write(SCC, typed(truth, BOOL).to(U32))
 
     def access(
         self, access: Access, address: Sequence[Value], mask: Value, data: Sequence[Value] = ()

@@ -1,0 +1,93 @@
+"""Times both engines, cold and warm, beside the same kernels compiled for this CPU."""
+
+import argparse
+import shutil
+import statistics
+import time
+
+from rich.console import Console
+from rich.table import Table
+
+import stofu
+from stofu.sim.jit.host import why_unavailable
+from tests.support import cases, corpus, llvm, native
+
+# Each kernel's case, and whether it compiles for the CPU, which has no barriers or matrix instructions.
+WORK = {
+    "vector_add": ((1 << 22,), True),
+    "matmul_naive": ((256,), True),
+    "matmul_tiled": ((256,), False),
+    "matmul_wmma": ((1024,), False),
+    "hash_rounds": ((1 << 16, 256), True),
+    "collatz": ((1 << 16,), True),
+}
+WARM_RUNS = 5
+
+
+def seconds(function, case):
+    """One run, whose results are checked."""
+    args = case.fresh_args()
+    start = time.perf_counter()
+    function(args)
+    elapsed = time.perf_counter() - start
+    case.verify(args)
+    return elapsed
+
+
+def warm_seconds(function, case):
+    return statistics.median(seconds(function, case) for _ in range(WARM_RUNS))
+
+
+def measure(name, case, engine, threads):
+    """Seconds for the first launch of a newly loaded module, seconds for later ones, and instructions."""
+    module, reports = corpus.load(corpus.assembly(name)), []
+
+    def launch(args):
+        options = {"engine": engine, "threads": threads}
+        reports.append(stofu.launch(module, name, grid=case.grid, block=case.block, args=args, **options))
+
+    return seconds(launch, case), warm_seconds(launch, case), reports[0].instructions
+
+
+def rows(name, engines, threads):
+    size, is_portable = WORK[name]
+    case, baseline = getattr(cases, name)(*size), None
+    if is_portable:
+        baseline = warm_seconds(native.build(corpus.FOLDER / "kernels" / f"{name}.cl", case), case)
+        yield name, "native", "", f"{1e3 * baseline:.1f}", "", ""
+    for engine in engines:
+        cold, warm, instructions = measure(name, case, engine, threads)
+        ratio = f"{warm / baseline:.2f}" if baseline else ""
+        yield (
+            name,
+            engine,
+            f"{1e3 * cold:.0f}",
+            f"{1e3 * warm:.1f}",
+            f"{instructions / warm / 1e6:.0f}",
+            ratio,
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="", help="run only the kernels whose name contains this")
+    parser.add_argument("--threads", type=int, help="for the JIT; the default is every core")
+    options = parser.parse_args()
+    if not all(map(shutil.which, llvm.TOOLS)):
+        parser.exit(1, "the benchmark needs LLVM 22 (Debian: llvm-22 clang-22 lld-22)\n")
+    engines = ["numpy"] if why_unavailable() else ["numpy", "jit", "auto"]
+    for engine in engines:  # imports and tables would otherwise count against the first kernel
+        stofu.launch(stofu.loads("s_endpgm", "asm"), grid=1, block=1, engine=engine)
+    table = Table("Kernel", "Engine")
+    for heading in ("Cold, ms", "Warm, ms", "M instr/s", "x native"):
+        table.add_column(heading, justify="right")
+    for name in WORK:
+        if options.k in name:
+            for row in rows(name, engines, options.threads):
+                table.add_row(*row)
+            table.add_section()
+    Console().print(table)
+
+
+if __name__ == "__main__":
+    main()
