@@ -64,6 +64,7 @@ class _Printer:
         self.lines: list[str] = []
         self.constants: dict[str, int] = {}
         """The `.set` symbols as the assembler will have them at this line."""
+        self.named: dict[tuple[Register, str], str] = {}
         self.defined: set[str] = set()
         self.sizes: list[str] = []
         operands = distinct_operands(op for chunk in program.chunks() for op in chunk.ops)
@@ -131,7 +132,12 @@ class _Printer:
             return self._value(operand.text, chunk)
         if isinstance(operand, Register) and operand.virtual:
             require_physical(op)
-        return by_name(operand, self.constants.get) if isinstance(operand, Register) else str(operand)
+        if not isinstance(operand, Register) or not operand.symbolic:
+            return str(operand)
+        key = operand, operand.symbolic
+        if (text := self.named.get(key)) is None:
+            text = self.named[key] = by_name(operand, self.constants.get)
+        return text
 
     def _value(self, value: int | str, chunk: Chunk) -> str:
         return format_expression(self.program.expression(value, chunk))
@@ -187,6 +193,7 @@ class _Printer:
         if not value:
             return lines or [f"\t.globl {format_name(name)}"]
         self.constants.pop(name, None)
+        self.named.clear()
         if isinstance(value[0], int):
             self.constants[name] = value[0]
         return [*lines, f"\t.set {format_name(name)}, {self._value(value[0], chunk)}"]

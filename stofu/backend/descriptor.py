@@ -6,6 +6,7 @@ The layout is that of "Kernel Descriptor" in LLVM's AMDGPUUsage.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -19,6 +20,7 @@ from stofu.dialects.target import target_of
 from stofu.errors import StofuError, suggestion
 from stofu.isa.operands import Operand, Plain, Register, Symbolic, plain
 from stofu.isa.spec import Arch
+from stofu.isa.target import Target
 
 
 class _Setting(NamedTuple):
@@ -101,6 +103,7 @@ _VGPR_BLOCKS_WIDTH = 6
 _DERIVED_BITS = (2**64 - 1) << 8 * ENTRY_OFFSET_AT | (2**10 - 1) << _RSRC1
 
 
+@cache
 def _table(arch: Arch) -> dict[str, _Setting]:
     return {each.name: each for each in _SETTINGS if each.since <= arch.version < each.before}
 
@@ -196,26 +199,44 @@ def _instruction_ops(code: CodeOp) -> list[InstructionOp]:
     return [op for op in code.body.ops if isinstance(op, InstructionOp)]
 
 
+def _flags_of(name: str, target: Target) -> frozenset[str]:
+    spec = target.lookup(name) or target.by_logical.get(name)
+    return spec.flags if spec else frozenset()
+
+
 def _flags(code: CodeOp) -> set[str]:
-    target = target_of(code)
-    names = {kind.__name__ for kind in set(map(type, code.body.ops)) if issubclass(kind, InstructionOp)}
-    specs = (target.lookup(name) or target.by_logical.get(name) for name in names)
-    return {flag for spec in specs if spec for flag in spec.flags}
+    target, kinds = target_of(code), set(map(type, code.body.ops))
+    return {
+        flag for kind in kinds if issubclass(kind, InstructionOp) for flag in _flags_of(kind.__name__, target)
+    }
+
+
+def _outside_targets(kernel: KernelOp) -> set[str]:
+    target, named = target_of(kernel), set()
+    for op in _instruction_ops(kernel):
+        operands = op.instruction.operands
+        last = operands[-1] if operands else None
+        if isinstance(last, Symbolic) and _flags_of(op.instruction.name, target) & {"Branch", "Call"}:
+            named.add(last.text)
+    return named - _labels(kernel)
+
+
+def _runs_off_its_end(kernel: KernelOp) -> bool:
+    last = next((op for op in reversed(kernel.body.ops) if isinstance(op, InstructionOp)), None)
+    flags = _flags_of(last.instruction.name, target_of(kernel)) if last else frozenset()
+    return "Conditional" in flags or not flags & {"Branch", "EndProgram"}
 
 
 def _reachable(kernel: KernelOp, flags: set[str]) -> list[CodeOp]:
-    """The code that the kernel may run. An address in a register may be that of any function."""
-    others = [code for code in code_in(_root(kernel)) if code is not kernel]
-    calls = bool(flags & {"Call", "IndirectBranch"})
-    if not others or not (calls or "Branch" in flags):
+    """The code that the kernel may run. Once it leaves its body, it may reach any function."""
+    named = _outside_targets(kernel) if flags & {"Branch", "Call"} else set()
+    if not (named or flags & {"Call", "IndirectBranch"} or _runs_off_its_end(kernel)):
         return [kernel]
-    last = (op.instruction.operands[-1:] for op in _instruction_ops(kernel))
-    named = {operand.text for operands in last for operand in operands if isinstance(operand, Symbolic)}
-    named -= _labels(kernel)
+    others = (code for code in code_in(_root(kernel)) if code is not kernel)
     return [kernel] + [
         code
         for code in others
-        if (calls and isinstance(code, FuncOp)) or (named and named & (_labels(code) | {code.symbol}))
+        if isinstance(code, FuncOp) or (named and named & {code.symbol, *_labels(code)})
     ]
 
 

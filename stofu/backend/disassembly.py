@@ -15,9 +15,12 @@ from stofu.backend.program import FILL_IDLE_KEY
 from stofu.dialects.instructions import GfxOp
 from stofu.dialects.locations import file_location
 from stofu.dialects.sections import DataOp
+from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Plain, Register, Symbolic, plain
 from stofu.isa.resolved import Argument, Resolved
 from stofu.isa.target import Target
+
+_LONGEST = 16
 
 
 @dataclass(slots=True)
@@ -57,9 +60,13 @@ def sweep(
 ) -> list[Piece]:
     """`data` lies at offset `start` of a section at `address`. An op's location is `file+address`."""
     pieces, offset = [], 0
+    decoded: dict[bytes, tuple[Instruction, int] | None] = {}  # padding repeats
     while offset < len(data):
         location = file_location(f"{file}+{address + start + offset:#x}", 0, 0)
-        if found := decode(target, data, offset, wave_size):
+        window = data[offset : offset + _LONGEST]
+        if window not in decoded:
+            decoded[window] = decode(target, window, 0, wave_size)
+        if found := decoded[window]:
             op = GfxOp.of(found[0], location)
             pieces.append(
                 Piece(start + offset, data[offset : offset + found[1]], op, op.resolve(target, wave_size))

@@ -151,8 +151,8 @@ class Program:
             self.kernels[code.symbol] = code
         if "elf" not in code.attributes:
             head.insert(0, AlignOp.of(KERNEL_ALIGNMENT if isinstance(code, KernelOp) else 4))
-        elif isinstance(code, KernelOp) and code.descriptor is None:
-            section.chunks.insert(0, Chunk([AlignOp.of(KERNEL_ALIGNMENT)]))  # which adds no padding
+        elif isinstance(code, KernelOp) and code.descriptor is None and section.header == TEXT:
+            self._align_start(section)
         body, wave_size = list(code.body.ops), code.wave_size
         for op in body:
             if isinstance(op, GfxOp):
@@ -160,6 +160,13 @@ class Program:
             else:
                 self._checked(op)
         section.chunks += [Chunk(head), Chunk(body, code)]
+
+    @staticmethod
+    def _align_start(section: Section) -> None:
+        """Lets bare code be launched, without adding a byte of padding."""
+        ops = (op for chunk in section.chunks for op in chunk.ops)
+        if not any(type(op) is AlignOp and op.values[0] >= KERNEL_ALIGNMENT for op in ops):
+            section.chunks.insert(0, Chunk([AlignOp.of(KERNEL_ALIGNMENT)]))
 
     def _place_descriptors(self) -> None:
         placed = set()

@@ -19,9 +19,11 @@ _MNEMONIC = re.compile(r"\s*([A-Za-z_]\w*)\s*")
 _IR_SUFFIX = re.compile(r"<(\w*)>")
 _NUMBER = r"-?(?:0x[0-9a-fA-F]+|[0-9]+)"
 _SIMPLE_OPERAND = re.compile(rf"\s*(?:{_NUMBER}(?:\.[0-9]+)?|-?(\w+(?:\.[lh])?)|v?[vsa]\[[0-9]+:[0-9]+\])\s*")
+_NAMED_REGISTER = re.compile(r"\s*-?[vsa]\[[\w.$+*:-]+\](?:\.[lh])?\s*")
 _SIMPLE_MODIFIER = re.compile(rf"[a-z]\w*:{_NUMBER}")
 _HEXADECIMAL_MODIFIERS = ("row_mask", "bank_mask")
 
+_Named = Callable[[str], Operand | None]
 _Arguments = tuple[tuple[Operand, ...], tuple[Modifier, ...]]
 
 
@@ -40,7 +42,14 @@ def _simple_modifier(text: str) -> Modifier | None:
     return OperandReader(text).arguments(takes_labels=False)[1][0]
 
 
-def _simple_arguments(text: str) -> _Arguments | None:
+def named_register(text: str, symbols: Symbols) -> Operand | None:
+    """The register, if the text is just one such as `v[vgprValue+1]`."""
+    if not _NAMED_REGISTER.fullmatch(text):
+        return None
+    return OperandReader(text, symbols).arguments(takes_labels=False)[0][0]
+
+
+def _simple_arguments(text: str, named: _Named | None) -> _Arguments | None:
     """Most lines hold only words that mean the same anywhere. Those are read once, and then shared."""
     pieces = text.split(",")
     words = pieces.pop().split()
@@ -48,6 +57,8 @@ def _simple_arguments(text: str) -> _Arguments | None:
         return None if pieces else ((), ())
     pieces.append(words.pop(0))
     operands = tuple(map(_simple_operand, pieces))
+    if named and not all(operands):
+        operands = tuple(each or named(piece) for each, piece in zip(operands, pieces, strict=True))
     modifiers = tuple(map(_simple_modifier, words))
     if all(operands) and all(modifiers):
         return operands, modifiers  # type: ignore[return-value]
@@ -64,8 +75,10 @@ def split_mnemonic(word: str) -> tuple[str, str]:
     return word, ""
 
 
-def _parse(name: str, suffix: str, text: str, symbols: Symbols, *, ir: bool) -> Instruction:
-    if simple := _simple_arguments(text):
+def _parse(
+    name: str, suffix: str, text: str, symbols: Symbols, named: _Named | None = None, *, ir: bool
+) -> Instruction:
+    if simple := _simple_arguments(text, named):
         return Instruction(name, *simple, suffix)
     reader = OperandReader(text, symbols, ir=ir)
     first = reader.arguments(takes_labels=name.startswith("s_"))
@@ -85,9 +98,9 @@ def parse_asm(line: str, symbols: Symbols | None = None) -> Instruction:
     return parse_statement(match[1], line[match.end() :], symbols or no_symbols)
 
 
-def parse_statement(mnemonic: str, text: str, symbols: Symbols) -> Instruction:
-    """`parse_asm`, for a line whose first word has been split off."""
-    return _parse(*split_mnemonic(mnemonic), text, symbols, ir=False)
+def parse_statement(mnemonic: str, text: str, symbols: Symbols, named: _Named | None = None) -> Instruction:
+    """`parse_asm`, for a line whose first word has been split off. `named` is a cached `named_register`."""
+    return _parse(*split_mnemonic(mnemonic), text, symbols, named, ir=False)
 
 
 def parse_ir(name: str, text: str) -> Instruction:

@@ -31,9 +31,10 @@ SOURCES = {
         m 1
         m 2
     """,
-    "macro defines macro": ".macro outer name\n.macro \\name x\ns_nop \\x\n.endm\n.endm\nouter in\nin 3\n.purgem in",
+    "macro defines macro": ".macro a n\n.macro \\n x\ns_nop \\x\n.endm\n.endm\na b\nb 3\n.purgem b",
     "exitm": ".macro m n\n.if \\n > 1\n.exitm\n.endif\ns_nop \\n\n.endm\nm 1\nm 2\nm 0",
-    "repeats": ".irp r, v1, v2\n.irpc c, 123\n.rept 2\nv_mov_b32 \\r, \\c\n.endr\n.endr\n.endr\n.rept 0\nbad\n.endr",
+    "repeats": ".irp r, v1, v2\n.irpc c, 123\n.rept 2\nv_mov_b32 \\r, \\c\n.endr\n.endr\n.endr",
+    "no repeats": ".rept 0\nbad\n.endr\ns_version UC_VERSION_GFX12 | UC_VERSION_W32_BIT",
     "conditions": """
         .ifdef nothing
           .if bad(
@@ -59,7 +60,7 @@ SOURCES = {
         .endif
     """,
     "numeric labels": "1: s_branch 1f\n1: 2: s_cbranch_scc0 1b\ns_cbranch_scc1 2b\ns_branch .",
-    "labels as literals": "a: s_add_i32 s0, b, 4\ns_mov_b32 s1, (b-a)/4\ns_mov_b32 s2, a+8\nb: s_mov_b32 s3, .",
+    "label literals": "a: s_add_i32 s0, b, 4\ns_mov_b32 s1, (b-a)/4\nb: s_mov_b32 s3, .+8",
     "comments": "# one\ns_nop 1 ; two /*\ns_nop /* three\n; */ 2 // four\n/* a\n b */ s_mov_b32 s0, ';'",
     "data": """
         a: s_endpgm
@@ -185,7 +186,7 @@ REFUSED = [
     (".rept 1000000000\ns_nop 0\n.endr", "past the limit of 1,000,000 lines"),
     (".rept 1<<60\n.endr", "past the limit of 1,000,000 lines"),
     (".rept 9999\n.rept 9999\n.rept 9999\ns_nop 0\n.endr\n.endr\n.endr", "past the limit of 1,000,000 lines"),
-    (BOMB + "m 60", "calls itself more than 10,000 times"),
+    (BOMB + "m 15", "calls itself more than 4,096 times"),
     (".set a, x\n.rept 99\n.set a, a+a\n.endr", "more than 200 terms"),
     (".set a, b\n.set b, a\ns_mov_b32 s0, a", "in terms of itself"),
     ("s_nop " + "(" * 999, "nested more than 64 deep"),

@@ -23,7 +23,7 @@ from stofu.isa.expression import NAME, STRING, Tokens
 
 MAX_NESTING = 100
 MAX_EXPANDED_LINES = 1_000_000
-MAX_RECURSIVE_CALLS = 10_000
+MAX_RECURSIVE_CALLS = 4096
 _CHARACTERS_A_LINE = 128
 """A longer line counts as several towards the limit."""
 

@@ -118,7 +118,7 @@ class Reader:
     def _instruction(self, word: str, rest: str, comment: str | None) -> None:
         lookups = self.symbols.lookups
         try:
-            instruction = parse_statement(word, rest, self.symbols.value)
+            instruction = parse_statement(word, rest, self.symbols.value, self.symbols.register)
         except StofuError:
             self.target.spec(split_mnemonic(word)[0])  # an unknown mnemonic is the better complaint
             raise

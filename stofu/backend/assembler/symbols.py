@@ -8,9 +8,17 @@ from collections.abc import Callable
 from stofu.errors import StofuError
 from stofu.isa.expression import Expression, Name, format_name, names_in, substitute
 from stofu.isa.operand_reader import register_named
-from stofu.isa.operands import Int, Plain, Register, Symbolic
+from stofu.isa.operands import Int, Operand, Plain, Register, Symbolic
+from stofu.isa.syntax import named_register
 
 BUILT_IN = ".amdgcn."
+# LLVM defines these for `s_version`.
+_MICROCODE_VERSIONS = {
+    "UC_VERSION_GFX12": 9,
+    "UC_VERSION_W64_BIT": 0x2000,
+    "UC_VERSION_W32_BIT": 0x4000,
+    "UC_VERSION_MDP_BIT": 0x8000,
+}
 
 
 class SymbolTable:
@@ -26,6 +34,7 @@ class SymbolTable:
         self._numeric: Counter[str] = Counter()
         self._built_in = built_in
         self._mark = mark
+        self._registers: dict[str, Operand | None] = {}
 
     def is_defined(self, name: str) -> bool:
         return name in self.labels or name in self.values or self._built_in(name) is not None
@@ -42,7 +51,13 @@ class SymbolTable:
             return self.here()
         if name[:-1].isdigit() and name[-1] in "bf":
             return self._numeric_label(str(int(name[:-1])), name[-1])
-        return self._built_in(name) if name.startswith(BUILT_IN) else None
+        return self._built_in(name) if name.startswith(BUILT_IN) else _MICROCODE_VERSIONS.get(name)
+
+    def register(self, text: str) -> Operand | None:
+        """Generators name the same few registers on line after line."""
+        if text not in self._registers or BUILT_IN in text:
+            self._registers[text] = named_register(text, self.value)
+        return self._registers[text]
 
     def unshadowed(self, operand: Plain) -> Plain:
         if not (isinstance(operand, Register) and operand.virtual and str(operand) in self.values):
@@ -92,3 +107,4 @@ class SymbolTable:
         self._first.setdefault(name, value)
         self.shadows_registers |= getattr(register_named(name), "virtual", False)
         self.values[name] = value
+        self._registers.clear()
