@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from stofu.isa.operands import Plain, Register, Special
 from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.verify.modifiers import select_bit
 
 Unit: TypeAlias = int
 
@@ -29,7 +30,6 @@ _SPECIAL_UNITS: dict[str, tuple[Unit, ...]] = {
     "exec": (EXEC_LO, EXEC_HI),
     "src_scc": (SCC,),
 }
-_DESTINATION_OP_SEL = 3
 
 
 class Accesses(NamedTuple):
@@ -98,12 +98,12 @@ def _half_used(resolved: Resolved, argument: Argument) -> int | None:
     if "VALU" not in flags:
         narrow_store = "Store" in flags and resolved.spec.access[1:] in ("8", "16")
         return 0 if narrow_store and moves_data else None
-    bit = _DESTINATION_OP_SEL if slot.is_destination else int(slot.position[1:])
+    bit = select_bit(slot.position)
     if "Mix" in flags:
-        narrow = not slot.is_destination and resolved.modifiers.get("op_sel_hi", 0) >> bit & 1
+        narrow = not slot.is_destination and resolved.modifiers.get("op_sel_hi", 0) & bit
     else:
         narrow = slot.bits == 16
-    return resolved.modifiers.get("op_sel", 0) >> bit & 1 if narrow else None
+    return int(resolved.modifiers.get("op_sel", 0) & bit != 0) if narrow else None
 
 
 def _implicit_units(names: Iterable[str], wave_size: int) -> Iterator[Unit]:

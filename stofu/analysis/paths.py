@@ -125,8 +125,8 @@ class Paths:
     ) -> Iterator[tuple[ControlFlow, Block, _State]]:
         """The state at the start of each block, over all paths. No function may change its arguments.
 
-        `after_call` gives the state after a call that is not followed. `run` need not be monotone: a block's state
-        is worked out afresh on its first visits, and only grows after that.
+        `after_call` gives the state after a call that is not followed. `run` need not be monotone: a block's
+        state is worked out afresh on its first visits, and only grows after that.
         """
         roots = set(self._roots)
         before: dict[_Node, _State] = {}
@@ -222,7 +222,8 @@ class Paths:
 
 
 def _returns_to(block: Block, frame: _Frame, local: bool) -> bool:
-    return frame.local == local and (not local or frame.call.resume in block.successors)
+    resume = frame.call.resume
+    return frame.local == local and (not local or (resume is not None and block in resume.predecessors))
 
 
 def _unfollowed_call(symbol: str, known: bool) -> str:

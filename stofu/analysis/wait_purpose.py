@@ -29,9 +29,12 @@ def orders_memory(wait: Site, state: InFlight, counter: str, count: int) -> bool
         return True
     if ordering.READING not in newest or not following or not ordering.writes_memory(following[0]):
         return False
-    # A store that does not need the loaded value may tell another wave that the load is over.
-    stores = (each for each in following if ordering.writes_memory(each))
-    return all(loaded.isdisjoint(touches(each, wait.flow.wave_size).every) for each in stores)
+    # A store that needs none of the loaded values may tell another wave that the loads are over.
+    awaited = {unit for unit in units if state.age(counter, unit) >= count}
+    first, *later = (
+        touches(each, wait.flow.wave_size).every for each in following if ordering.writes_memory(each)
+    )
+    return awaited.isdisjoint(first) and all(map(loaded.isdisjoint, later))
 
 
 def _following(wait: Site) -> list[Resolved]:

@@ -1,6 +1,7 @@
 """`stofu-lint`: check many files, side by side, and print the findings in the order of the files."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -81,8 +82,9 @@ def _run(arguments: argparse.Namespace) -> int:
             totals.update(finding.severity for finding in found)
             yield from found
 
-    for text in FORMATS[arguments.format](findings()):
-        sys.stdout.write(text)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdout.writelines(FORMATS[arguments.format](findings()))
     if totals and arguments.format == "text":
         sys.stdout.flush()
         print(f"{totals['error']} error(s), {totals['warning']} warning(s)", file=sys.stderr)

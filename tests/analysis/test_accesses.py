@@ -20,6 +20,7 @@ def names(units):
         ("v_add_co_ci_u32 v1, vcc_lo, v2, v3, vcc_lo", "v2 v3 vcc_lo exec_lo", "v1 vcc_lo"),
         ("v_cmpx_eq_u32 v1, v2", "v1 v2 exec_lo", "exec_lo"),
         ("v_add_f16 v1.h, v2.l, v3.h", "v2.l v3.h exec_lo", "v1.h"),
+        ("v_swap_b16 v1.l, v2.h", "v1.l v2.h exec_lo", "v1.l v2.h"),
         ("v_pk_add_f16 v1, v2, v3", "v2 v3 exec_lo", "v1"),
         ("v_fma_mixhi_f16 v1, v2, v3, v4 op_sel:[1,0,0] op_sel_hi:[1,1,0]", "v2.h v3.l v4 exec_lo", "v1.h"),
         ("v_mov_b32 v1, v2 row_shr:1", "v1 v2 exec_lo", "v1"),

@@ -67,7 +67,8 @@ def test_call_through_a_register_set_on_two_paths():
         return f"s_getpc_b64 s[0:1] | s_add_i32 s2, {label}, 4 | s_add_u32 s0, s0, s2 | s_addc_u32 s1, s1, 0"
 
     flow = flow_of(f"""{point_at("relu")} | s_cbranch_scc0 go | {point_at("gelu")}
-        go: | s_swappc_b64 s[4:5], s[0:1] | s_endpgm | relu: | s_setpc_b64 s[4:5] | gelu: | s_setpc_b64 s[4:5]""")
+        go: | s_swappc_b64 s[4:5], s[0:1] | s_endpgm
+        relu: | s_setpc_b64 s[4:5] | gelu: | s_setpc_b64 s[4:5]""")
     assert edges(flow) == [[1, 2], [2], [4, 5], [], [3], [3]]
 
 

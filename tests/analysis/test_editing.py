@@ -102,8 +102,9 @@ def test_relocation_addends_count_the_new_bytes():
 )
 def test_long_branches_still_arrive(distance):
     skipped = "s_trap 2 | " * 12
-    module = assemble(f"""s_load_b64 s[4:5], s[0:1], 0 | s_wait_kmcnt 0 | pre: | s_getpc_b64 s[0:1] | {distance}
-        s_addc_u32 s1, s1, 0 | s_setpc_b64 s[0:1] | {skipped} far: | global_store_b32 v0, v0, s[4:5] | s_endpgm""")
+    module = assemble(f"""s_load_b64 s[4:5], s[0:1], 0 | s_wait_kmcnt 0
+        pre: | s_getpc_b64 s[0:1] | {distance} | s_addc_u32 s1, s1, 0 | s_setpc_b64 s[0:1] | {skipped}
+        far: | global_store_b32 v0, v0, s[4:5] | s_endpgm""")
     edited(module, insert=range(len(instructions(module)) - 2))
     result = numpy.ones(1, numpy.int32)
     stofu.launch(module, grid=(1,), block=(1,), args=[result])

@@ -3,8 +3,7 @@ import pickle
 import pytest
 
 import stofu
-from tests.lint.test_wait_rules import USE, A, call
-from tests.support.snippets import assemble, found, function, kernel
+from tests.support.snippets import USE, A, assemble, call, found, function, kernel
 
 
 @pytest.mark.parametrize(
@@ -74,3 +73,15 @@ def test_findings_survive_pickle():
 def test_logical_instructions_are_refused():
     with pytest.raises(stofu.StofuError, match="run lower-logical first"):
         stofu.lint(stofu.loads("gfx.kernel @k {\n logical.VAddU32 vv0, vv1, vv2\n}"))
+
+
+@pytest.mark.parametrize("text", ["", "gfx.kernel @k {\n}", 'gfx.func @f {\ngfx.label "end"\n}'])
+def test_empty_code(text):
+    module = stofu.loads(text)
+    stofu.run_passes(module, "strip-waits,insert-waits,fix-hazards,insert-delays")
+    assert stofu.lint(module) == [] and str(module) == str(stofu.loads(text))
+
+
+def test_running_into_the_next_function_is_not_passed_over():
+    text = kernel("k", A) + function("f", f"{USE} | s_endpgm")
+    assert found(text) == [("not-checked", "warning", (3,))]

@@ -3,8 +3,7 @@
 import pytest
 
 import stofu
-from tests.lint.test_wait_rules import USE, A, B, call
-from tests.support.snippets import assemble, function, instructions, kernel, lines
+from tests.support.snippets import USE, A, B, assemble, call, function, instructions, kernel, lines
 
 STORE, LDS_STORE = "global_store_b32 v0, v3, s[0:1]", "ds_store_b32 v0, v3"
 BARRIER = "s_barrier_signal -1 | s_barrier_wait -1"
@@ -35,7 +34,8 @@ def check(passes, sample):
         f"{A} | ds_load_b32 v3, v0 | -s_wait_dscnt 0 | +s_wait_loadcnt_dscnt 0 | {USE}",
         f"{A} | {B} | -s_wait_loadcnt 2 | +s_wait_loadcnt 1 | {USE}",
         f"{A} | {B} | s_wait_loadcnt 0 | {USE}",
-        f"{A} | {B} | loop: | +s_wait_loadcnt 1 | {USE} | {A} | +s_wait_loadcnt 1 | v_mov_b32 v9, v2 | {B} | s_cbranch_scc0 loop",
+        f"""{A} | {B} | loop: | +s_wait_loadcnt 1 | {USE} | {A} | +s_wait_loadcnt 1 | v_mov_b32 v9, v2 | {B}
+            s_cbranch_scc0 loop""",
         f"{B} | +s_wait_loadcnt 0 | v_movrels_b32 v9, v1",
         f"{LDS_STORE} | {STORE} | +s_wait_storecnt_dscnt 0 | {BARRIER}",
         f"ds_load_b32 v1, v0 | +s_wait_dscnt 0 | {BARRIER}",
@@ -49,7 +49,7 @@ def check(passes, sample):
         f"{ATOMIC} | +s_wait_storecnt 0 | global_inv scope:SCOPE_DEV",
         f"s_load_b32 s4, s[0:1], 0 | {STORE}",
         f"s_mov_b64 s[0:1], s[8:9] | s_load_b32 s4, s[0:1], 0 | +s_wait_kmcnt 0 | {STORE}",
-        f"loop: | s_load_b32 s4, s[0:1], 0 | +s_wait_kmcnt 0 | {STORE} | s_mov_b32 s0, s4 | s_cbranch_scc0 loop",
+        f"loop: | s_load_b32 s4, s[0:1], 0 | +s_wait_kmcnt 0 | {STORE} | s_not_b32 s0, 1 | s_branch loop",
         f"{INVALIDATE} | {BARRIER} | global_inv scope:SCOPE_DEV | +s_wait_loadcnt 0 | {BARRIER}",
         f"-s_clause 2 | +s_clause 1 | {A} | {B} | +s_wait_loadcnt 1 | global_load_b32 v3, v1, s[0:1]",
     ],
@@ -95,7 +95,7 @@ def test_code_that_cannot_be_followed_is_refused(name):
         f"{INVALIDATE} | s_wait_loadcnt 0 | s_nop 0",
         f"ds_load_b32 v1, v0 | s_wait_dscnt 0 | {INVALIDATE}",
         f"{A} | {LDS_STORE} | -s_wait_loadcnt_dscnt 0 | +s_wait_dscnt 0 | {USE}",
-        f"{A} | s_wait_alu depctr_sa_sdst(0) | s_setreg_imm32_b32 hwreg(26, 0, 2), 2 | s_wait_loadcnt 0 | {USE}",
+        f"{A} | s_setreg_imm32_b32 hwreg(26, 0, 2), 2 | s_wait_loadcnt 0 | {USE}",
         f"{A} | s_wait_loadcnt 0 | s_setpc_b64 s[4:5]",
     ],
 )

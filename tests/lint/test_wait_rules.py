@@ -1,18 +1,11 @@
 import pytest
 
 import stofu
-from tests.support.snippets import assemble, found, function, kernel
+from tests.support.snippets import USE, A, B, assemble, call, found, function, kernel
 
-A, B = "global_load_b32 v1, v0, s[0:1]", "global_load_b32 v2, v0, s[0:1]"
-USE = "v_mov_b32 v9, v1"
 LOW, HIGH = "global_load_d16_b16 v1, v0, s[0:1]", "global_load_d16_hi_b16 v1, v0, s[0:1]"
 FLAT = "flat_load_b32 v1, v[4:5] | flat_load_b32 v2, v[4:5]"
 SCALAR = "s_load_b32 s4, s[0:1], 0 | s_load_b32 s5, s[0:1], 4"
-
-
-def call(name):
-    return f"""s_getpc_b64 s[2:3] | s_add_co_u32 s2, s2, {name}@rel32@lo+4
-        s_add_co_ci_u32 s3, s3, {name}@rel32@hi+12 | s_wait_alu 0 | s_swappc_b64 s[30:31], s[2:3]"""
 
 
 def missing(text):
@@ -63,7 +56,8 @@ def test_error_with_the_weakest_fix(text, fix):
         f"{A} | s_branch end | {USE} | end:",
         "ds_store_b32 v0, v1 | ds_load_b32 v2, v0 | v_mov_b32 v1, 0",
         "s_barrier_signal_isfirst -1 | s_barrier_wait -1 | s_cselect_b32 s0, 1, 0",
-        f"{A} | loop: | {B} | s_wait_loadcnt 1 | {USE} | {A} | s_wait_loadcnt 1 | v_mov_b32 v9, v2 | s_cbranch_scc0 loop",
+        f"""{A} | loop: | {B} | s_wait_loadcnt 1 | {USE} | {A} | s_wait_loadcnt 1 | v_mov_b32 v9, v2
+            s_cbranch_scc0 loop""",
     ],
 )
 def test_quiet(text):
@@ -103,8 +97,8 @@ def test_calls_are_followed(before, callee, after, errors):
 
 
 def test_one_call_does_not_return_to_another():
-    text = f"""s_call_b64 s[4:5], sub | {USE} | {A} | s_call_b64 s[4:5], sub | s_wait_loadcnt 0 | {USE} | s_endpgm
-        sub: | s_setpc_b64 s[4:5]"""
+    text = f"""s_call_b64 s[4:5], sub | {USE} | {A} | s_call_b64 s[4:5], sub | s_wait_loadcnt 0 | {USE}
+        s_endpgm | sub: | s_setpc_b64 s[4:5]"""
     assert found(text) == []
 
 
@@ -126,6 +120,7 @@ def test_says_where_it_cannot_follow(text):
     ("text", "advice"),
     [
         (f"{A} | {B} | s_wait_loadcnt 0 | {USE}", "'s_wait_loadcnt 1' is enough"),
+        (f"{A} | {B} | s_wait_loadcnt 0 | ds_store_b32 v0, v1", "'s_wait_loadcnt 1' is enough"),
         (f"{A} | s_wait_loadcnt 0 | {B} | s_wait_loadcnt 1 | {USE}", "can be removed"),
         (f"{A} | {B} | s_wait_loadcnt 0 | {USE} | v_mov_b32 v9, v2", None),
         (f"{A} | {B} | s_wait_loadcnt 0 | {USE} | s_cbranch_scc0 end | v_mov_b32 v9, v2 | end:", None),

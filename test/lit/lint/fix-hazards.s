@@ -1,6 +1,6 @@
 // RUN: stofu-opt %s --fix-hazards --lint -t asm | grep -v CHECK | FileCheck %s
 
-// The wait moves the literal that holds `far` four bytes away from s_getpc_b64.
+// The first wait moves both literals four bytes on.
 // CHECK:      s_getpc_b64
 // CHECK-NEXT: s_wait_alu depctr_sa_sdst(0)
 // CHECK-NEXT: s_add_co_u32 s0, s0, far@rel32@lo+8
