@@ -153,12 +153,6 @@ class Target:
             instruction if modifiers == instruction.modifiers else replace(instruction, modifiers=modifiers)
         )
 
-    def alignment(self, bank: str, count: int) -> int:
-        return self.arch.alignment(bank, count)
-
-    def register_limit(self, bank: str) -> int:
-        return self.arch.limit(bank)
-
     def require(self, feature: str) -> None:
         if feature not in self.arch.features:
             raise StofuError(

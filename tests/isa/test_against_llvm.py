@@ -30,7 +30,7 @@ LLVM_IS_TOO_LAX = re.compile(
     r"|v_div_scale.*cannot take abs"
     r"|takes no other float|wrong width of float"
     r"|\blit\("
-    r"|'src_\w+' must be|saddr 'null'|lane_b32_e32"
+    r"|'src_\w+' must be|(saddr|barrier\w+: ssrc0) 'null'|lane_b32_e32"
     r"|v_s_\w+: src0 '[-|]*v"
 )
 
