@@ -41,9 +41,10 @@ def parse(text):
 
 
 def test_the_entry_point_imports_almost_nothing():
-    script = "import sys, stofu.universe; print(*sorted(m for m in sys.modules if m.startswith(('stofu', 'numpy'))))"
+    script = "import sys, stofu.universe; print(*sorted(sys.modules))"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
-    assert loaded == ["stofu", "stofu.errors", "stofu.passes", "stofu.universe"]
+    ours = [name for name in loaded if name.startswith(("stofu", "numpy"))]
+    assert ours == ["stofu", "stofu.errors", "stofu.passes", "stofu.universe"]
 
 
 @pytest.mark.parametrize("name", PASSES)

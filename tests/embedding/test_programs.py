@@ -62,6 +62,42 @@ def test_adjacent_loads_and_rank_zero():
     assert "global_load_b128" in str(module)
 
 
+def test_merged_workgroup_loads_in_an_unrolled_while():
+    """Each work-item weighs its row, which is aligned, and its column, which is spread over 4 KiB."""
+    tile = "memref<32x32xi32, 3>"
+    body = f"""{query("i", "thread_id")}
+      %c32 = arith.constant 32 : index
+      %zero = arith.constant 0 : i32
+      %three = arith.constant 3 : i32
+      %tile = memref.alloc() : {tile}
+      scf.for %k = %c0 to %c32 step %c1 {{
+        %x = memref.load %a[%k, %i] : memref<32x32xi32>
+        memref.store %x, %tile[%k, %i] : {tile}
+      }}
+      "gpu.barrier"() : () -> ()
+      %end, %total = scf.while (%k = %c0, %sum = %zero) : (index, i32) -> (index, i32) {{
+        %more = arith.cmpi ult, %k, %c32 : index
+        scf.condition(%more) %k, %sum : index, i32
+      }} do {{
+      ^body(%k: index, %sum: i32):
+        %across = memref.load %tile[%i, %k] : {tile}
+        %down = memref.load %tile[%k, %i] : {tile}
+        %both = arith.subi %across, %down : i32
+        %scaled = arith.muli %sum, %three : i32
+        %next = arith.addi %scaled, %both : i32
+        %after = arith.addi %k, %c1 : index
+        scf.yield %after, %next : index, i32
+      }}
+      memref.store %total, %a[%c0, %i] : memref<32x32xi32>"""
+    module = compiled("%a: memref<32x32xi32>", body)
+    a = np.random.default_rng(0).integers(0, 1000, (32, 32), np.int32)
+    expected = ((a - a.T) @ 3 ** np.arange(31, -1, -1)).astype(np.int32)
+    stofu.launch(module, block=32, args=[a], engine="numpy")
+    np.testing.assert_array_equal(a[0], expected)
+    counts = [str(module).count(text) for text in ("ds_load_b128", "ds_load_2addr_b32", "s_cbranch")]
+    assert counts == [8, 16, 0]
+
+
 def test_dynamic_workgroup_memory_follows_the_static():
     body = f"""{query("i", "thread_id")}{query("n", "block_dim")}
       %fixed = memref.alloc() : memref<70xi32, 3>

@@ -130,9 +130,8 @@ class Generator:
                 self.random.choice([("si", -6e4), ("ui", 0.0)]),
             )
             above = self.binary("maxnumf", self.pick(kind), self.constant(low, kind), kind)
-            return self.op(
-                f"arith.fpto{cast} {self.binary('minnumf', above, self.constant(6e4, kind), kind)} : {kind} to i32"
-            )
+            inside = self.binary("minnumf", above, self.constant(6e4, kind), kind)
+            return self.op(f"arith.fpto{cast} {inside} : {kind} to i32")
         return self.op(f"math.absi {a} : i32") if choice < 0.92 else self.select("i32")
 
     def divisor(self):

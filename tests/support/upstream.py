@@ -1,4 +1,4 @@
-"""An evaluator of upstream kernels that shares nothing with the compiler: one work-item at a time, in NumPy."""
+"""Evaluates upstream kernels one work-item at a time, sharing nothing with the compiler."""
 
 import operator
 

@@ -64,7 +64,7 @@ def _split(value: Value, scale: int = 1, depth: int = 0) -> tuple[_Terms, int]:
     for part, factor in _parts(value) if depth < _DEEPEST_TERM else ():
         more, added = _split(part, scale * factor, depth + 1)
         terms, constant = terms + more, constant + added
-    gains = constant or len({term.scope.loop_depth for term, _ in terms}) > 1
+    gains = constant or len(terms) == 1 or len({term.scope.loop_depth for term, _ in terms}) > 1
     return (terms, constant) if gains else ([(value, scale)], 0)
 
 

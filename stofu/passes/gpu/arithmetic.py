@@ -97,10 +97,10 @@ _FLOAT_RELATIONS |= {"uno": "u"}
 
 
 def is_cheap(op: Operation) -> bool:
-    """Whether it is pure, and takes an instruction or two."""
+    """Whether it is pure, and takes only a few instructions."""
     name = op.name
     if name in _UNSIGNED or name in _SIGNED:
-        return "div" not in name and "rem" not in name
+        return ("div" not in name and "rem" not in name) or isinstance(op.operands[1].owner, arith.ConstantOp)
     return name in _BITWISE or name in _FLOAT or name in _CASTS or name in _OTHERS
 
 

@@ -1,7 +1,7 @@
 """Writes a pruned graph as ops on virtual registers. Divergent control flow narrows EXEC and restores it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -11,7 +11,7 @@ from stofu.dialects.code import LabelOp
 from stofu.dialects.instructions import GfxOp, LogicalOp
 from stofu.isa.operands import Register
 from stofu.isa.target import Target
-from stofu.passes.gpu.program import Barrier, Code, If, Load, Loop, Scope, Step, Store, Test, Value
+from stofu.passes.gpu.program import Barrier, Code, If, Loop, Scope, Step, Store, Test, Value
 from stofu.passes.gpu.selection import instructions_in, spell_constant
 
 
@@ -19,19 +19,10 @@ def emit(root: Scope, end: Step, target: Target) -> list[Operation]:
     """`end` gives the last instruction its location."""
     emitter = _Emitter(target)
     for step in root.steps:
-        emitter.note_accesses(step)
+        emitter.note_stores(step)
         emitter.step(step)
     emitter.write(end, "s_endpgm")
     return emitter.ops
-
-
-def _accesses(steps: Iterable[Step]) -> set[str]:
-    """The counters that these steps raise."""
-    return {
-        "dscnt" if step.place.in_lds else "loadcnt" if isinstance(step, Load) else "storecnt"
-        for step in steps
-        if isinstance(step, Load | Store)
-    }
 
 
 class _Emitter:
@@ -41,11 +32,12 @@ class _Emitter:
         self._registers: dict[Value, Register] = {}
         self._free: Counter[str] = Counter()
         self._labels = count()
-        self._raised: set[str] = set()
+        self._has_stored = False
 
-    def note_accesses(self, step: Step) -> None:
-        """Notes a whole outermost loop at once, since its last access comes before its first barrier."""
-        self._raised |= _accesses([step, *(inner for scope in step.scopes() for inner in scope.walk())])
+    def note_stores(self, step: Step) -> None:
+        """Notes a whole outermost loop at once, since its last store comes before its first barrier."""
+        steps = [step, *(inner for scope in step.scopes() for inner in scope.walk())]
+        self._has_stored |= any(isinstance(each, Store) and not each.place.in_lds for each in steps)
 
     def step(self, step: Step) -> None:
         match step:
@@ -180,9 +172,7 @@ class _Emitter:
             self.write(step, f's_cbranch_exec{"nz" if if_true else "z"} "{label}"')
 
     def _barrier(self, step: Barrier) -> None:
-        """The hardware's barrier waits for no memory, and a workgroup can span two L0 caches."""
-        if self._raised:
-            self.write(step, "SWaitCnt " + " ".join(f"{counter}:0" for counter in sorted(self._raised)))
+        """insert-waits drains memory before it. A workgroup can span two L0 caches, which may be stale."""
         self.write(step, "SBarrier")
-        if "storecnt" in self._raised:
+        if self._has_stored:
             self.write(step, "global_inv scope:SCOPE_SE")

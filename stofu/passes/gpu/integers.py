@@ -65,7 +65,8 @@ def _signed_by_constant(g: Graph, n: Value, d: int) -> Value:
     if d == 1:
         return n
     if d.bit_count() == 1:
-        return g("shr_s", g("add", n, g("shr_u", g("shr_s", n, 31), 32 - bits)), bits)
+        bias = g("shr_u", g("shr_s", n, bits - 1), 32 - bits)  # d - 1 if n is negative
+        return g("shr_s", g("add", n, bias), bits)
     high = g("add", g("mul_hi_s", n, (1 << 31 + bits) // d + 1), n)
     return g("add", g("shr_s", high, bits - 1), g("shr_u", n, 31))
 

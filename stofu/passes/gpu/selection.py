@@ -21,6 +21,8 @@ _FUSED = {
     ("or", "shl"): "v_lshl_or_b32",
     ("or", "and"): "v_and_or_b32",
     ("xor", "xor"): "v_xor3_b32",
+    ("max_num_f32", "max_num_f32"): "v_max3_num_f32",
+    ("min_num_f32", "min_num_f32"): "v_min3_num_f32",
 }
 
 

@@ -16,7 +16,7 @@ from stofu.passes.gpu.program import SIGN, WORD, Value, signed
 # Sizes in upstream ops, after inlining and unrolling.
 _MOST_SELECTED = 8
 _MOST_UNROLLED = 512
-_MOST_PARTLY_UNROLLED = 96
+_MOST_PARTLY_UNROLLED = 192
 _UNROLL_FACTORS = (8, 4, 2)
 
 
@@ -52,6 +52,8 @@ class Structured:
 
     def while_loop(self, op: scf.WhileOp, initial: list[Value]) -> list[Value]:
         """The first region runs once before the loop, and then after the second."""
+        if self._unroll and self._unrolls(op, initial):
+            return self._unrolled_while(op, initial) or []
         if any(each.regions or each.name == "func.call" for each in op.before_region.block.ops):
             return self._while_without_copying(op, initial)
 
@@ -61,6 +63,27 @@ class Structured:
 
         guard, *first = self._run(op.before_region, initial)
         return control.loop(self._g, guard, first, _kinds(op), body, self._varying[op])
+
+    def _unrolls(self, op: scf.WhileOp, initial: list[Value]) -> bool:
+        """Tries it in a scope that is then dropped. Most loops show at once that they cannot be unrolled."""
+        if all(value.known is None for value in initial):
+            return False
+        before = self._blocks.size
+        with self._g.nested():
+            ends = self._unrolled_while(op, initial) is not None
+        self._blocks.size = before
+        return ends
+
+    def _unrolled_while(self, op: scf.WhileOp, values: list[Value]) -> list[Value] | None:
+        """None unless the condition is a constant every time, and soon false."""
+        limit = self._blocks.size + _MOST_UNROLLED
+        while self._blocks.size < limit:
+            again, *results = self._run(op.before_region, values)
+            if not again.known:
+                return None if again.known is None else results
+            values = self._run(op.after_region, results)
+            self._blocks.size += 1
+        return None
 
     def _while_without_copying(self, op: scf.WhileOp, initial: list[Value]) -> list[Value]:
         """Copying a first region that holds loops would double the code at each level of nesting."""

@@ -29,7 +29,6 @@ func.func @column_sums(%a: memref<?x65xf32>, %sums: memref<64xf32>) attributes {
 // A barrier orders global memory too. A multiply and an add fuse only where both allow it.
 // CHECK-LABEL: gfx.kernel @ordered
 // CHECK:       logical.GlobalStoreB32
-// CHECK-NEXT:  logical.SWaitCnt {{.*}}storecnt:0
 // CHECK-NEXT:  logical.SBarrier
 // CHECK-NEXT:  logical.GlobalInv scope:SCOPE_SE
 // CHECK:       logical.VMulF32
