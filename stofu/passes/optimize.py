@@ -1,27 +1,28 @@
 """Makes up to three versions of each kernel, and keeps the one with the fewest estimated cycles.
 
-1. The code in its own order, with any missing waits. This is why tuned code does not get worse.
-2. The code scheduled on the registers that it has.
-3. The code on virtual registers: cleaned up, scheduled within the register budget, allocated afresh, and
+1. The code on virtual registers: cleaned up, scheduled within the register budget, allocated afresh, and
    scheduled again to form VOPD pairs. If allocation needs more than the budget, it is scheduled more tightly.
+2. The code scheduled on the registers that it has. It is cleaned up only if there is no first version.
+3. The code in its own order, with any missing waits. It stays unless another is clearly better.
 
-Code that comes with virtual registers has only the third. The version kept then gets its hazard remedies,
+Code that comes with virtual registers has only the first. The version kept then gets its hazard remedies,
 clauses and delay hints, so it is ready to run.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from stofu.analysis.cycles import Estimate
 from stofu.analysis.editing import Editor, editors
-from stofu.analysis.occupancy import has_virtual_registers, registers_used
+from stofu.analysis.occupancy import has_virtual_registers, vgprs_held
 from stofu.dialects.code import KernelOp
+from stofu.dialects.locations import error_at
 from stofu.errors import StofuError
 from stofu.files import collector_paused
 from stofu.passes._remarks import remark
@@ -36,12 +37,16 @@ from stofu.passes.peephole import apply_peepholes
 from stofu.passes.propagate_copies import propagate_copies
 from stofu.passes.scheduling.budget import Budget, budget_for, check_max_vgprs
 from stofu.passes.scheduling.clauses import form_clauses
+from stofu.passes.scheduling.pairs import split_pairs
 from stofu.passes.scheduling.regions import reorder
 from stofu.passes.scheduling.scaffolding import strip
+from stofu.passes.scheduling.versions import Version
 from stofu.passes.virtualize_registers import virtualize
 
-_HEADROOM = (0.03, 0.12, 0.3)
-"""The shares of the budget that each try leaves free, since ranges do not pack perfectly."""
+_TRIES = ((0.03, True), (0.08, False), (0.14, False), (0.3, False))
+"""The share of the budget to leave free, since ranges do not pack perfectly, and whether VOPD pairs stay."""
+_LONG = 3000
+"""Beyond this many instructions, the tries that are least likely to pay are left out."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,9 @@ class Optimize(ModulePass):
                     fix_hazards(editor)
 
     def _optimize(self, editor: Editor) -> None:
-        original = _Version(editor)
+        original = Version(editor)
         try:
-            editor = min(self._versions(editor), key=_Version.merit).restore()
+            editor = self._best(original).restore()
         except StofuError:
             original.restore()
             raise
@@ -82,66 +87,75 @@ class Optimize(ModulePass):
         form_clauses(editor)
         insert_delays(editor)
 
-    def _versions(self, editor: Editor) -> Iterator[_Version]:
-        flow, original = editor.flow, _Version(editor)
-        budget = budget_for(flow, self.max_vgprs)
-        usable = not has_virtual_registers(flow) and registers_used(flow.ops, "v") <= budget.vgprs
-        if usable:
-            insert_waits(editor)
-            yield _Version(editor)
-            editor = original.restore()
+    def _best(self, original: Version) -> Version:
+        flow = original.flow
+        too_wide = self.max_vgprs is not None and vgprs_held(flow) > self.max_vgprs
+        usable = not (too_wide or has_virtual_registers(flow))
+        best = min(self._rewritten(original, usable), key=lambda each: (each.cycles, each.vgprs))
+        if not usable:
+            return best
+        editor = original.restore()
+        insert_waits(editor)
+        repaired = Version(editor)
+        return best if best.improves_on(repaired) else repaired
+
+    def _rewritten(self, original: Version, usable: bool) -> Iterator[Version]:
+        """`usable` says whether the code may keep the registers that it has."""
+        editor, budget = original.restore(), budget_for(original.flow, self.max_vgprs)
         eliminate_unreachable_code(editor)
         strip(editor)
-        stripped = _Version(editor)
-        is_virtual = virtualize(editor) or has_virtual_registers(flow)
-        self._clean_up(editor)
-        try:
-            yield _scheduled(self._allocated(editor, budget, usable) if is_virtual or not usable else editor)
-        except StofuError as error:
-            if not usable:
-                raise
-            remark(editor.code, f"{editor.code.symbol} keeps its registers: {error.message.splitlines()[0]}")
-        if usable and is_virtual:
-            yield _scheduled(stripped.restore())
+        stripped, renamed = Version(editor), None
+        if virtualize(editor) or not usable:
+            virtual = Version(editor)
+            self._clean_up(editor)
+            renamed = _scheduled_to_fit(Version(editor), budget, original.vgprs)
+            if not (renamed or usable):
+                renamed = self._last_resort(virtual)
+        if renamed:
+            yield _finished(renamed)
+        if usable:
+            editor = stripped.restore()
+            if not renamed:
+                self._clean_up(editor)
+            yield _finished(editor)
 
     def _clean_up(self, editor: Editor) -> None:
         propagate_copies(editor)
         apply_peepholes(editor, fast_math=self.fast_math)
         eliminate_dead_code(editor)
 
-    def _allocated(self, editor: Editor, budget: Budget, keep_occupancy: bool) -> Editor:
-        unscheduled = _Version(editor)
-        for share in _HEADROOM:
-            reorder(editor, Budget(*(int(count * (1 - share)) for count in budget)))
-            try:
-                allocate(editor, budget.vgprs)
-                return editor
-            except StofuError:
-                editor = unscheduled.restore()
-        allocate(editor, budget.vgprs if keep_occupancy else self.max_vgprs)
-        return editor
+    def _last_resort(self, version: Version) -> Editor:
+        """Allocates the code as it came, since clean-up can lengthen lives, and schedules in what that needs."""
+        editor = version.restore()
+        code = editor.code
+        if not allocate(editor, self.max_vgprs) and self.max_vgprs is not None:
+            problem = f"it holds {vgprs_held(editor.flow)}, and its registers cannot be renamed"
+            raise error_at(code, f"{code.symbol} does not fit in {self.max_vgprs} VGPRs: {problem}")
+        in_order, budget = Version(editor), budget_for(editor.flow, self.max_vgprs)
+        return _scheduled_to_fit(version, budget, in_order.vgprs) or in_order.restore()
 
 
-def _scheduled(editor: Editor) -> _Version:
+def _scheduled_to_fit(version: Version, budget: Budget, vgprs_before: int) -> Editor | None:
+    """Schedules and allocates virtual registers. None if no schedule that was tried fits the budget."""
+    if not has_virtual_registers(version.flow):
+        return None
+    is_long = len(version.flow) > _LONG
+    for headroom, keeps_pairs in _TRIES[2:] if is_long else _TRIES:
+        editor, tighter = version.restore(), Budget(*(int(count * (1 - headroom)) for count in budget))
+        if not keeps_pairs:
+            split_pairs(editor)
+        reorder(editor, tighter)
+        with suppress(StofuError):
+            allocate(editor, budget.vgprs, quick=True)
+            return editor
+        if is_long and tighter.vgprs < vgprs_before:
+            break
+    code = version.flow.code
+    remark(code, f"no schedule of {code.symbol} on new registers fits in {budget.vgprs} VGPRs")
+    return None
+
+
+def _finished(editor: Editor) -> Version:
     reorder(editor, None)
     insert_waits(editor)
-    return _Version(editor)
-
-
-class _Version:
-    """A function as it is now. Ops never change, so it is enough to remember which they are."""
-
-    def __init__(self, editor: Editor):
-        self._flow = editor.flow
-        self._ops = list(editor.code.body.ops)
-        self._attributes = dict(editor.code.attributes)
-
-    def merit(self) -> tuple[int, int]:
-        """Lower is better."""
-        return Estimate(self._flow).total, registers_used(self._flow.ops, "v")
-
-    def restore(self) -> Editor:
-        code = self._flow.code
-        code.set_body(self._ops)
-        code.attributes = dict(self._attributes)
-        return Editor(self._flow, None)
+    return Version(editor)

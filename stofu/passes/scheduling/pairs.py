@@ -1,20 +1,22 @@
-"""Joins two independent vector instructions into one VOPD pair. The tables decide what is legal."""
+"""Joins two independent vector instructions into one VOPD pair, and back. The tables decide what is legal."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice, product
+from itertools import islice, permutations, product
 from typing import NamedTuple
 
-from stofu.analysis.accesses import VCC_LO, units_of
+from stofu.analysis.accesses import VCC_LO, accesses, units_of
+from stofu.analysis.editing import Editor
 from stofu.errors import StofuError
 from stofu.isa.instruction import Instruction
 from stofu.isa.lowering import swapped
 from stofu.isa.operands import Register
 from stofu.isa.resolved import Resolved
 from stofu.isa.target import Target
+from stofu.passes._rewriting import without_halves
 
 _SEARCH_LIMIT = 24
 _BANKS = 4
@@ -83,3 +85,23 @@ def _half(instruction: Instruction, target: Target) -> _Half | None:
         elif slot.kind == "vgpr":
             return None
     return _Half(instruction, frozenset(banks))
+
+
+def split_pairs(editor: Editor) -> None:
+    """Frees the halves to move apart, and their registers from the rules on banks."""
+    flow = editor.flow
+    for index, resolved in enumerate(flow.resolved):
+        if resolved.dual and (singles := _in_sequence(flow.ops[index].instruction, flow.target)):
+            editor.insert_before(index, singles[0])
+            editor.replace(index, singles[1])
+    editor.commit()
+
+
+def _in_sequence(pair: Instruction, target: Target) -> tuple[Instruction, Instruction] | None:
+    """A pair reads all its sources before it writes, so a half must come before one that overwrites its own."""
+    singles = (without_halves(pair, dropped, target) for dropped in ([False, True], [True, False]))
+    for first, second in permutations([each for each in singles if each and not each.dual], 2):
+        earlier, later = (accesses(target.resolve(each, 32), 32) for each in (first, second))
+        if earlier.writes.isdisjoint(later.reads):
+            return first, second
+    return None

@@ -1,0 +1,115 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+import stofu
+from tests.support.snippets import assemble
+
+LOOP = """global_load_b32 v1, v0, s[0:1] | s_wait_loadcnt 0
+    again: | ds_load_b32 v2, v0 | s_wait_dscnt 0 | v_add_f32 v1, v1, v2 | s_cbranch_scc1 again | s_endpgm"""
+
+
+@pytest.fixture
+def report(tmp_path):
+    def written(module, form, options=""):
+        path = tmp_path / f"cost report.{form}"
+        stofu.run_passes(module, f'report-cost{{format={form} output="{path}" {options}}}')
+        return path.read_text("utf-8")
+
+    return written
+
+
+def test_json_has_blocks_loops_and_blame(report):
+    (code,) = json.loads(report(assemble(LOOP), "json"))["code"]
+    assert [(block["name"], block["cycles"], block["runs"]) for block in code["blocks"]] == [
+        ("block 0", 320, 1),
+        ("again", 22, 8),
+        ("block 2", 1, 1),
+    ]
+    assert code["loops"] == [{"header": 1, "blocks": [1], "depth": 1, "cycles": 22, "stalls": {"LDS": 19}}]
+    assert (code["cycles"], code["stalls"]) == (320 + 8 * 22 + 1, {"vector load": 319, "LDS": 8 * 19})
+    wait = code["instructions"][3]
+    assert (wait["line"], wait["stall"], wait["cause"], wait["blamed"]) == (5, 19, "LDS", 2)
+
+
+def test_occupancy_follows_the_launch(report):
+    (code,) = json.loads(report(assemble(LOOP), "json", "block=64 lds=16384"))["code"]
+    assert (code["occupancy"]["waves"], code["occupancy"]["limit"]) == (4, "lds")
+
+
+@pytest.mark.parametrize(
+    "stride, access, expected",
+    [
+        (4, "ds_load_b32 v4, v1", (2, 2, 1)),
+        (0, "ds_load_b32 v4, v1", (2, 2, 1)),
+        (8, "ds_load_b32 v4, v1", (4, 2, 2)),
+        (128, "ds_store_b32 v1, v0", (64, 2, 32)),
+        (132, "ds_store_b32 v1, v0", (2, 2, 1)),
+        (1, "ds_load_u8 v4, v1", (2, 2, 1)),
+        (16, "ds_load_b128 v[4:7], v1", (8, 8, 1)),
+        (32, "ds_load_b128 v[4:7], v1", (16, 8, 2)),
+        (0, "ds_add_u32 v1, v0", (64, 2, 32)),
+    ],
+)
+def test_bank_conflicts(report, stride, access, expected):
+    module = assemble(f"v_mul_u32_u24 v1, {stride}, v0 | {access} | s_endpgm")
+    (code,) = json.loads(report(module, "json", "grid=1 block=64 lds=16384"))["code"]
+    assert [each["banks"] and tuple(each["banks"].values()) for each in code["instructions"]] == [
+        None,
+        expected,
+        None,
+    ]
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_stands_alone_and_its_links_lead_somewhere(report):
+    page = Page(report(assemble(LOOP), "html"))
+    targets = {f"#{value}" for name, value in page.attributes if name == "id"}
+    links = {value for name, value in page.attributes if name in ("href", "src")}
+    assert links and links <= targets
+    assert "svg" in page.tags and not page.tags & {"script", "link", "img"}
+    assert "estimates" in page.text
+
+
+def test_users_text_stays_text(report):
+    module = stofu.loads("""gfx.kernel @"<script>k" {
+        gfx.label "</svg><img>"
+        gfx.s_endpgm {comment = "<iframe> & naïve"}
+    }""")
+    page = Page(report(module, "html"))
+    assert not page.tags & {"script", "img", "iframe"}
+    assert all(text in page.text for text in ("<script>k", "</svg><img>", "<iframe> & naïve"))
+
+
+@pytest.mark.parametrize("form", ["table", "json", "html"])
+def test_an_empty_kernel_is_reported(report, form):
+    assert "nothing" in report(stofu.loads("gfx.kernel @nothing {}"), form)
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ("format=pdf", "no format 'pdf'"),
+        ("format=html", "needs a file"),
+        ("block=0", "positive block size"),
+        ("kernel=other", "no kernel is named 'other'"),
+        ('output="missing/folder/cost.txt"', "cannot write"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(stofu.StofuError, match=message):
+        stofu.run_passes(assemble(LOOP), f"report-cost{{{options}}}")
