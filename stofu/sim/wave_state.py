@@ -13,7 +13,7 @@ from stofu.isa.syntax import parse_ir
 from stofu.sim.batch import Batch
 from stofu.sim.ir.types import Array
 from stofu.sim.registers import EXEC, SCC, SGPRS, SPECIAL, TTMP, VGPRS, number_of
-from stofu.sim.semantics.matrix import _layout as dense_layout
+from stofu.sim.semantics.matrix import dense_layout
 
 _BANK_SIZES = {"s": SGPRS, "ttmp": SCC - TTMP, "v": VGPRS}
 

@@ -192,7 +192,8 @@ def kernel(probes, model, vgprs):
     lines += [
         "s_mov_b64 s[4:5], s[44:45]\nv_mov_b32 v56, v0",
         *loads,
-        "s_load_b256 s[8:15], s[40:41], 0\ns_load_b512 s[16:31], s[40:41], 32\ns_load_b256 s[64:71], s[40:41], 96",
+        "s_load_b256 s[8:15], s[40:41], 0\ns_load_b512 s[16:31], s[40:41], 32",
+        "s_load_b256 s[64:71], s[40:41], 96",  # the rest of _SCALARS, and the probe's index in s71
         "s_wait_idle\ns_mov_b64 vcc, s[64:65]\ns_mov_b32 m0, s66",
         "s_mov_b64 exec, s[68:69]",
         *_dispatch(probes),
@@ -236,10 +237,10 @@ s_endpgm
 class Batch:
     """Probes with their inputs and expected results, ready to run on either engine."""
 
-    def __init__(self, probes, wave_size=32, *, vgprs=12, has_memory=False, seed=0):
+    def __init__(self, probes, wave_size=32, *, vgprs=12, has_memory=False):
         self.cases = []
         for index, probe in enumerate(probes):
-            random = Random(zlib.crc32(probe.text.encode()) + seed)
+            random = Random(zlib.crc32(probe.text.encode()))
             for _ in range(probe.waves):
                 before = Wave(wave_size, vgprs, has_memory, random)
                 before.scalars[4 * _PROBE_INDEX :] = index.to_bytes(4, "little")

@@ -13,7 +13,7 @@ _LITERALS = {"f16": 0x4248, "f32": 0xC0490FDB, "i16": 0x8421}
 
 @dataclass(frozen=True)
 class Reference:
-    """What an instruction computes. The function gives exact numbers, and they are rounded or wrapped here."""
+    """What an instruction computes. The function gives exact numbers, which are then rounded or wrapped."""
 
     mnemonic: str
     signature: str
@@ -120,7 +120,9 @@ class Use:
         return f"{self.reference.mnemonic} {operands} {self.modifiers}".strip()
 
     def prepare(self, wave, random):
-        if self.is_vector and random.randrange(2):
+        if not self.is_vector:
+            wave["exec"] = random.choice((0, wave["exec"]))
+        elif random.randrange(2):
             wave.disable_some_lanes(random)
         inputs = [s for s in self.sources if s.constant is None and s.format is not _BIT]
         for lane in range(wave.size if self.is_vector else 1):

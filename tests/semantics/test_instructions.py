@@ -42,6 +42,10 @@ FAMILIES = {
     )
 }
 
+# Plain arithmetic is the same at either size, and the other families cover how wave64 feeds it.
+_WAVE32_ONLY = ("scalars", "floats")
+RUNS = [(name, size) for name in FAMILIES for size in (32, 64) if size == 32 or name not in _WAVE32_ONLY]
+
 
 @lru_cache(maxsize=1)
 def batch_of(family, wave_size):
@@ -51,8 +55,7 @@ def batch_of(family, wave_size):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("wave_size", [32, 64])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("family", "wave_size"), RUNS)
 def test_family(family, wave_size, engine):
     assert batch_of(family, wave_size).failures(engine) == []
 

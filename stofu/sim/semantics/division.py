@@ -2,7 +2,8 @@
 
 `v_div_scale` moves the operands away from the ends of the range, `v_div_fmas` takes the last step and undoes
 that scaling, and `v_div_fixup` supplies the special cases. AMD's pseudocode for them does not divide
-correctly as written, so the thresholds and the direction of scaling follow measurements of the hardware.
+correctly as written, so the thresholds and the direction of scaling follow measurements of the hardware
+(ROCm/rocm-systems#11613).
 """
 
 from collections.abc import Callable

@@ -41,7 +41,8 @@ def _place(line: int, k: int, *, depth: int, bits: int, run_bits: int, wave_size
 
 
 @cache
-def _layout(depth: int, bits: int, wave_size: int, run_bits: int = 64) -> MatrixLayout:
+def dense_layout(depth: int, bits: int, wave_size: int, run_bits: int = 64) -> MatrixLayout:
+    """Where factors of `bits` bits sit. A sparse product's B differs only in having longer runs."""
     factor = partial(_place, depth=depth, bits=bits, run_bits=run_bits, wave_size=wave_size)
     product = partial(_place, depth=16, bits=32, run_bits=256, wave_size=wave_size)
     return MatrixLayout(depth, wave_size, factor, lambda k, j: factor(j, k), lambda i, j: product(j, i))
@@ -64,7 +65,7 @@ class _Shape:
         clamp: bool,
         wave_size: int,
     ) -> _Registers:
-        layout = _layout(self.depth, _BITS[self.a], wave_size)
+        layout = dense_layout(self.depth, _BITS[self.a], wave_size)
         products = matrix_product(*self._factors(a, b, modifiers), layout)
         return self._accumulate(products, c, modifiers, clamp)
 
@@ -83,8 +84,8 @@ class _Shape:
         a_elements, b_elements = self._factors(a, b, modifiers)
         first = modifiers.get("index_key", 0) * len(a_elements)
         choices = fields(index, 2)[first : first + len(a_elements)]
-        a_layout = _layout(self.depth // 2, _BITS[self.a], wave_size)
-        b_layout = _layout(self.depth, _BITS[self.a], wave_size, run_bits=128)
+        a_layout = dense_layout(self.depth // 2, _BITS[self.a], wave_size)
+        b_layout = dense_layout(self.depth, _BITS[self.a], wave_size, run_bits=128)
         function = partial(_sparse_product, a_layout, b_layout, len(a_elements))
         products = callback(function, [*a_elements, *choices, *b_elements], *[F64] * (256 // wave_size))
         return self._accumulate(products, old, {}, clamp)

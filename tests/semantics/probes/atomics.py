@@ -149,6 +149,6 @@ def probes(wave_size):
         found += _each(addressing, _EVERYWHERE + _NOT_IN_LDS, (True,))
     for addressing in (GLOBAL, LDS, BUFFER, *OTHERS):
         if addressing.space(None, 0) != "scratch":
-            found.append(_atomic(addressing, "add", "u32", operator.add, returns=False, contended=True))
+            found.append(_atomic(addressing, "add", "u32", operator.add, returns=True, contended=True))
             found.append(_atomic(addressing, "max", "i64", max, returns=False, contended=True))
     return found

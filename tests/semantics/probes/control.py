@@ -1,19 +1,18 @@
 """Branches, calls, indexed moves, hardware registers, and the instructions that must change nothing."""
 
-from itertools import product
-
 from tests.semantics.harness import Probe, span
 from tests.semantics.probes.addressing import descriptor
 
 _WITHOUT_EFFECT = """
     s_nop 3; s_sleep 1; s_sleep_var s8; s_wakeup; s_setprio 2; s_version 9; s_clause 0; s_delay_alu 1
-    s_wait_alu 0; s_waitcnt 0; s_wait_idle; s_wait_event 1; s_wait_loadcnt 0; s_wait_storecnt 0; s_wait_dscnt 0
-    s_wait_samplecnt 0; s_wait_bvhcnt 0; s_wait_expcnt 0; s_wait_kmcnt 0; s_wait_loadcnt_dscnt 0
-    s_wait_storecnt_dscnt 0; s_incperflevel 1; s_decperflevel 1; s_ttracedata; s_ttracedata_imm 1; s_icache_inv
-    s_dcache_inv; s_atc_probe 1, s[4:5], 0; s_atc_probe_buffer 1, s[32:35], 0; s_prefetch_inst s[4:5], 0, null, 1
-    s_prefetch_inst_pc_rel 0, null, 1; s_prefetch_data s[8:9], 0, null, 1; s_prefetch_data_pc_rel 0, null, 1
-    s_buffer_prefetch_data s[32:35], 0, null, 1; v_nop; v_pipeflush; ds_nop; global_inv; global_wb; global_wbinv
-    s_barrier_signal -1; s_barrier_wait -1; s_trap 3
+    s_wait_alu 0; s_waitcnt 0; s_wait_idle; s_wait_event 1; s_wait_loadcnt 0; s_wait_storecnt 0
+    s_wait_dscnt 0; s_wait_samplecnt 0; s_wait_bvhcnt 0; s_wait_expcnt 0; s_wait_kmcnt 0
+    s_wait_loadcnt_dscnt 0; s_wait_storecnt_dscnt 0; s_incperflevel 1; s_decperflevel 1; s_ttracedata
+    s_ttracedata_imm 1; s_icache_inv; s_dcache_inv; s_atc_probe 1, s[4:5], 0
+    s_atc_probe_buffer 1, s[32:35], 0; s_prefetch_inst s[4:5], 0, null, 1
+    s_prefetch_inst_pc_rel 0, null, 1; s_prefetch_data s[8:9], 0, null, 1
+    s_prefetch_data_pc_rel 0, null, 1; s_buffer_prefetch_data s[32:35], 0, null, 1; v_nop; v_pipeflush
+    ds_nop; global_inv; global_wb; global_wbinv; s_barrier_signal -1; s_barrier_wait -1; s_trap 3
 """
 
 _CONDITIONS = {
@@ -47,13 +46,18 @@ def _branch(mnemonic, is_taken):
     return Probe(f"{mnemonic} over@\ns_mov_b32 s8, 1\nover@:", expect, prepare, waves=16)
 
 
-# Each leaves in s8 the distance between two addresses that it saw, and must skip the write to s9.
+# Each follows an s_getpc_b64, must skip the write to s9, and leaves in s[34:35] an address this far on.
 _JUMPS = {
-    "s_getpc_b64 s[32:33]\ns_nop 0\ns_getpc_b64 s[34:35]": 8,
-    "s_getpc_b64 s[32:33]\ns_add_nc_u64 s[34:35], s[32:33], 12\ns_setpc_b64 s[34:35]\ns_mov_b32 s9, 0": 12,
-    "s_getpc_b64 s[32:33]\ns_add_nc_u64 s[34:35], s[32:33], 12\ns_swappc_b64 s[34:35], s[34:35]\ns_mov_b32 s9, 0": 8,
-    "s_getpc_b64 s[32:33]\ns_call_b64 s[34:35], callee@\ns_mov_b32 s9, 0\ncallee@:": 4,
+    "s_nop 0\ns_getpc_b64 s[34:35]": 8,
+    "s_add_nc_u64 s[34:35], s[32:33], 12\ns_setpc_b64 s[34:35]\ns_mov_b32 s9, 0": 12,
+    "s_add_nc_u64 s[34:35], s[32:33], 12\ns_swappc_b64 s[34:35], s[34:35]\ns_mov_b32 s9, 0": 8,
+    "s_call_b64 s[34:35], callee@\ns_mov_b32 s9, 0\ncallee@:": 4,
 }
+
+
+def _jump(text, distance):
+    measure = "s_sub_nc_u64 s[32:33], s[34:35], s[32:33]\ns_mov_b32 s8, s32"
+    return _setting(f"s_getpc_b64 s[32:33]\n{text}\n{measure}", s8=distance)
 
 
 def _indexed(mnemonic, source_moves, result_moves):
@@ -90,23 +94,14 @@ def _clock_advances(read):
 
 def probes(wave_size):
     idle = [line.strip() for lines in _WITHOUT_EFFECT.strip().splitlines() for line in lines.split(";")]
-    difference = "\ns_sub_nc_u64 s[32:33], s[34:35], s[32:33]\ns_mov_b32 s8, s32"
     return [
         Probe("\n".join(idle), setup=descriptor()),
         *(_branch(*each) for each in _CONDITIONS.items()),
-        *(_setting(text + difference, s8=distance) for text, distance in _JUMPS.items()),
-        *(
-            _indexed(f"{name}s_b{bits}", 1, 0)
-            for name, bits in [*product(["s_movrel"], (32, 64)), ("v_movrel", 32)]
-        ),
-        *(
-            _indexed(f"{name}d_b{bits}", 0, 1)
-            for name, bits in [*product(["s_movrel"], (32, 64)), ("v_movrel", 32)]
-        ),
-        *(
-            _indexed(name, 1, 1)
-            for name in ("s_movrelsd_2_b32", "v_movrelsd_b32", "v_movrelsd_2_b32", "v_swaprel_b32")
-        ),
+        *(_jump(*each) for each in _JUMPS.items()),
+        *(_indexed(name, 1, 0) for name in ("s_movrels_b32", "s_movrels_b64", "v_movrels_b32")),
+        *(_indexed(name, 0, 1) for name in ("s_movreld_b32", "s_movreld_b64", "v_movreld_b32")),
+        *(_indexed(name, 1, 1) for name in ("s_movrelsd_2_b32", "v_movrelsd_2_b32")),
+        *(_indexed(name, 1, 1) for name in ("v_movrelsd_b32", "v_swaprel_b32")),
         _setting("s_denorm_mode 9\ns_getreg_b32 s8, hwreg(HW_REG_MODE, 4, 4)\ns_denorm_mode 15", s8=9),
         _setting("s_round_mode 6\ns_getreg_b32 s8, hwreg(HW_REG_MODE, 1, 7)\ns_round_mode 0", s8=0xF6 >> 1),
         _setting("s_barrier_signal_isfirst -1\ns_barrier_wait -1", scc=1),

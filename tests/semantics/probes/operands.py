@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from tests.semantics.harness import Probe, mask_register
@@ -81,7 +82,7 @@ def _constants(size):
         ("v_pk_add_f16", 1, "0x44003800", 0x44003800),
         ("v_pk_add_u16", 1, "-2", -2),
         ("v_pk_add_u16", 1, "1.0", 0x3F800000),
-        ("v_pk_fmac_f16", 0, "1.0", 0x3C003C00),
+        ("v_pk_fmac_f16", 0, "0x3c003c00", 0x3C003C00),  # its inline constants fill both halves
         ("v_dot2_f32_bf16", 0, "1.0", 0x3F80),
         ("v_mad_co_u64_u32", 2, "-1", -1),
         ("v_alignbit_b32", 2, "0", 0),
@@ -140,18 +141,24 @@ def _signs(size):
         yield with_signs(with_signs(use, 1, False, True), 2, True, False)
 
 
+def _scaled(factor, format, x):
+    """`mul` and `div` also turn denormals and -0 into +0."""
+    return format.flush(format.round(format.round(x) * factor)) + 0.0
+
+
 def _output_modifiers(size):
     for use in each_use("v_add_f16 v_mul_f32 v_fma_f64 v_cvt_f32_i32 v_max_num_f32 v_sqrt_f32", size):
         yield clamped(use)
         for text, factor in {"mul:2": 2, "mul:4": 4, "div:2": 0.5}.items():
-            yield mapping_result(use, lambda format, x, factor=factor: format.round(x) * factor, text)
+            yield mapping_result(use, partial(_scaled, factor), text)
     saturating = """
-        v_add_nc_u32 v_sub_nc_u32 v_subrev_nc_u32 v_add_nc_i32 v_sub_nc_i32 v_add_nc_u16 v_sub_nc_u16 v_add_nc_i16
-        v_sub_nc_i16 v_add_co_u32 v_sub_co_u32 v_subrev_co_u32 v_add_co_ci_u32 v_sub_co_ci_u32 v_mad_u16 v_mad_i16
-        v_mul_u32_u24 v_mul_i32_i24 v_mad_u32_u24 v_mad_i32_i24 v_mad_u32_u16 v_mad_i32_i16 v_mad_co_u64_u32
-        v_mad_co_i64_i32 v_pk_add_u16 v_pk_add_i16 v_pk_sub_u16 v_pk_sub_i16 v_pk_mad_u16 v_pk_mad_i16 v_sad_u8
-        v_sad_hi_u8 v_sad_u16 v_sad_u32 v_msad_u8 v_qsad_pk_u16_u8 v_mqsad_u32_u8 v_dot4_u32_u8 v_dot8_u32_u4
-        v_dot4_i32_iu8 v_pk_fma_f16 v_cvt_pk_rtz_f16_f32 v_cvt_i32_f32
+        v_add_nc_u32 v_sub_nc_u32 v_subrev_nc_u32 v_add_nc_i32 v_sub_nc_i32 v_add_nc_u16 v_sub_nc_u16
+        v_add_nc_i16 v_sub_nc_i16 v_add_co_u32 v_sub_co_u32 v_subrev_co_u32 v_add_co_ci_u32 v_sub_co_ci_u32
+        v_mad_u16 v_mad_i16 v_mul_u32_u24 v_mul_i32_i24 v_mad_u32_u24 v_mad_i32_i24 v_mad_u32_u16
+        v_mad_i32_i16 v_mad_co_u64_u32 v_mad_co_i64_i32 v_pk_add_u16 v_pk_add_i16 v_pk_sub_u16 v_pk_sub_i16
+        v_pk_mad_u16 v_pk_mad_i16 v_sad_u8 v_sad_hi_u8 v_sad_u16 v_sad_u32 v_msad_u8 v_qsad_pk_u16_u8
+        v_mqsad_u32_u8 v_dot4_u32_u8 v_dot8_u32_u4 v_dot4_i32_iu8 v_pk_fma_f16 v_cvt_pk_rtz_f16_f32
+        v_cvt_i32_f32
     """
     yield from map(clamped, each_use(saturating, size))
 
@@ -234,7 +241,7 @@ _DUAL = """
 """
 
 
-def _dual_half(mnemonic, registers, result):
+def _dual_half(mnemonic, result, registers):
     reference = REFERENCES[mnemonic]
     signature = re.sub(r"x2 f32$", "x2 old", reference.signature.replace("mask", "vcc"))
     name = mnemonic.replace("v_", "v_dual_", 1).replace("dot2", "dot2acc")
@@ -247,11 +254,7 @@ def _dual_half(mnemonic, registers, result):
 
 def _dual(first, second):
     """Each half overwrites a source of the other."""
-    halves = _dual_half(first, ("v0", "v2"), "v4"), _dual_half(second, ("v1", "v4"), "v9")
-    halves = with_register(halves[0], 0, "v9"), with_register(halves[1], 0, "v4")
-    if len(halves[1].sources) > 1:
-        last = max(index for index, source in enumerate(halves[1].sources) if source.text.startswith("v"))
-        halves = halves[0], with_register(halves[1], last, "v3")
+    halves = _dual_half(first, "v4", ("v9", "v2")), _dual_half(second, "v9", ("v4", "v3"))
 
     def prepare(wave, random):
         for half in halves:
