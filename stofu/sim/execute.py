@@ -1,8 +1,4 @@
-"""Runs a dispatch on the engine that was asked for.
-
-`auto` starts on NumPy, and moves the waves to the JIT, mid-run if need be, once the work in sight would cost
-more than compiling the code met so far. Both costs are estimated from counts, so the choice repeats.
-"""
+"""Runs a dispatch on the engine that was asked for."""
 
 from __future__ import annotations
 
@@ -13,8 +9,8 @@ from typing import TypeAlias
 from stofu.errors import StofuError, suggestion
 from stofu.sim.batch import Batch
 from stofu.sim.batched.engine import Engine, workgroups_per_batch
+from stofu.sim.choice import Choice
 from stofu.sim.dispatch import Dispatch
-from stofu.sim.ir.block import Block
 from stofu.sim.jit.host import why_unavailable
 from stofu.sim.observer import Observer
 
@@ -25,11 +21,6 @@ MAX_THREADS = 1024
 # The default step limits: each takes its engine some seconds.
 NUMPY_MAX_STEPS = 5_000_000
 JIT_MAX_STEPS = 200_000_000
-
-# Rough costs in microseconds. Only their ratios matter.
-_NUMPY_BLOCK, _NUMPY_INSTRUCTION, _NUMPY_WAVE_INSTRUCTION = 4.0, 1.5, 0.012
-_NUMPY_WEIGHTS = {"WMMA": 150, "Atomic": 60, "Load": 8, "Store": 8, "Transcendental": 8}
-_JIT_START, _JIT_INSTRUCTION = 100_000, 400
 
 
 def execute(
@@ -47,23 +38,23 @@ def execute(
     _check_options(engine, threads, observer)
     if dispatch.count == 0:
         return 0
-    may_switch = engine == "auto" and observer is None
-    # With one thread, results must not depend on what ran before.
-    if engine == "jit" or (
-        may_switch and threads != 1 and dispatch.program.cache.get(("hot", dispatch.kernel))
-    ):
+    choice = None
+    if engine == "auto" and observer is None:
+        # With one thread, results must not depend on what ran before.
+        choice = Choice(dispatch, remember=threads != 1, most_steps=NUMPY_MAX_STEPS // 2)
+    if engine == "jit" or (choice and choice.compiled):
         return _run_jit(dispatch, threads, progress)
-    account = _Account(dispatch) if may_switch else None
     instructions = done = 0
     for workgroups in dispatch.chunks(workgroups_per_batch(dispatch)):
         batch, done = Batch(dispatch, workgroups, observer is not None), done + len(workgroups)
-        finished = _run_batch(batch, observer, account, done)
+        finished = _run_batch(batch, observer, choice, done)
         instructions += int(batch.steps.sum())
         if not finished:
-            dispatch.program.cache["hot", dispatch.kernel] = True
             return instructions + _run_jit(dispatch, threads, progress, batch, done)
         if progress:
             progress(done, dispatch.count)
+    if choice:
+        choice.finish_on_numpy()
     return instructions
 
 
@@ -80,43 +71,14 @@ def _check_options(engine: str, threads: int | None, observer: Observer | None) 
         raise StofuError(f"the JIT engine is not available: {reason}")
 
 
-class _Account:
-    """Weighs the NumPy engine's work against the cost of compiling."""
-
-    def __init__(self, dispatch: Dispatch):
-        self.dispatch = dispatch
-        self.begun = 0
-        """Workgroups."""
-        self._spent = 0.0
-        self._compile_cost = _JIT_START
-        self._weights: dict[int, int] = {}
-        self._steps = 0
-
-    def jit_would_pay(self, block: Block, waves: int) -> bool:
-        if block.place not in self._weights:
-            self._weights[block.place] = sum(_weight(placed.resolved.flags) for placed in block.instructions)
-            self._compile_cost += len(block.instructions) * _JIT_INSTRUCTION
-        self._spent += _NUMPY_BLOCK + self._weights[block.place] * (
-            _NUMPY_INSTRUCTION + waves * _NUMPY_WAVE_INSTRUCTION
-        )
-        self._steps += len(block.instructions)
-        pays = self._spent * self.dispatch.count > self._compile_cost * self.begun
-        # Switch before NumPy's own step limit can stop a kernel that the JIT would finish.
-        return (pays or self._steps > NUMPY_MAX_STEPS // 2) and not why_unavailable()
-
-
-def _weight(flags: frozenset[str]) -> int:
-    return max(_NUMPY_WEIGHTS.get(flag, 1) for flag in flags) if flags else 1
-
-
-def _run_batch(batch: Batch, observer: Observer | None, account: _Account | None, begun: int) -> bool:
+def _run_batch(batch: Batch, observer: Observer | None, choice: Choice | None, begun: int) -> bool:
     """Whether it ran to the end."""
-    if account:
-        account.begun = begun
+    if choice:
+        choice.begun = begun
     if observer:
         observer.start(batch)
     engine = Engine(batch, batch.dispatch.max_steps or NUMPY_MAX_STEPS, observer)
-    finished = engine.run(account.jit_would_pay if account else None)
+    finished = engine.run(choice.should_switch if choice else None)
     if observer:
         observer.finish(batch)
     if batch.fault:

@@ -81,9 +81,11 @@ class Program:
         label, body, save = f"l{self.labels}", self.statements(4, depth + 1), 30 + 2 * depth
         mask, saved = ("exec_lo", f"s{save}") if self.wave == 32 else ("exec", f"s[{save}:{save + 1}]")
         branch = f"s_bitcmp1_b32 {self['s']}, 3; s_cbranch_scc1 {label}; {body}; {label}:"
-        loop = f"s_and_b32 s{save}, {self['s']}, 3; {label}: {body}; s_sub_co_u32 s{save}, s{save}, 1; s_cbranch_scc0 {label}"
+        loop = f"""s_and_b32 s{save}, {self["s"]}, 3; {label}: {body}
+            s_sub_co_u32 s{save}, s{save}, 1; s_cbranch_scc0 {label}"""
+        skip = self.random.choice(["", f"s_cbranch_execz {label}"])
         divergent = f"""s_mov_b{self.wave} {saved}, {mask}; v_cmpx_lt_u32 {self["v"]}, {self["v"]}
-            {self.random.choice(["", f"s_cbranch_execz {label}"])}; {body}; {label}: s_mov_b{self.wave} {mask}, {saved}"""
+            {skip}; {body}; {label}: s_mov_b{self.wave} {mask}, {saved}"""
         return self.random.choice([branch, loop, divergent, divergent])
 
     def text(self):

@@ -69,7 +69,8 @@ def test_calls_and_computed_jumps(engine):
 def test_a_split_barrier_orders_waves(engine):
     body = """s_mov_b32 s8, 3; v_mov_b32 v1, v0; v_add_nc_u32 v9, 128, v31; v_and_b32 v9, 0x1ff, v9
         again: ds_store_b32 v31, v1; s_barrier_signal -1; s_sub_co_u32 s8, s8, 1; s_barrier_wait -1
-        ds_load_b32 v1, v9; s_barrier_signal -1; s_barrier_wait -1; s_cmp_lg_u32 s8, 0; s_cbranch_scc1 again"""
+        ds_load_b32 v1, v9; s_barrier_signal -1; s_barrier_wait -1; s_cmp_lg_u32 s8, 0
+        s_cbranch_scc1 again"""
     same(run(body, engine, block=128, grid=2, lds=512)[0], np.tile(np.roll(np.arange(128), -96), 2))
 
 
@@ -100,7 +101,9 @@ def test_time_counts_instructions(engine):
 
 
 def test_hints_and_cache_controls_run_and_are_counted(engine):
-    lines = """s_nop 3; v_nop; ds_nop; s_clause 1; s_delay_alu 0; s_wait_alu 0; s_wait_idle; s_waitcnt 0; s_setprio 1
-        s_wakeup; s_trap 3; global_inv; global_wb; s_dcache_inv; s_icache_inv; s_prefetch_data s[4:5], 0, null, 1
+    lines = """s_nop 3; v_nop; ds_nop; s_clause 1; s_delay_alu 0; s_wait_alu 0; s_wait_idle
+        s_waitcnt 0; s_setprio 1
+        s_wakeup; s_trap 3; global_inv; global_wb; s_dcache_inv; s_icache_inv
+        s_prefetch_data s[4:5], 0, null, 1
         s_setreg_imm32_b32 hwreg(26, 0, 2), 2; s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); s_endpgm"""
     assert stofu.launch(module(lines), grid=2, block=33, engine=engine).instructions == 4 * 19

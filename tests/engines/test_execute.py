@@ -9,6 +9,7 @@ import pytest
 import stofu
 from stofu.dialects.code import code_in
 from stofu.isa.syntax import parse_asm
+from stofu.sim import choice
 from stofu.sim import execute as executing
 from stofu.sim.execute import execute
 from stofu.sim.jit import engine as jit
@@ -34,8 +35,9 @@ def test_auto_leaves_short_runs_to_numpy(jit_runs):
 
 @pytest.mark.parametrize("grid", [2, 600])
 def test_auto_moves_running_waves_to_the_jit(jit_runs, monkeypatch, grid):
-    monkeypatch.setattr(executing, "_JIT_START", 0)
-    body = """v_mad_u32_u24 v1, ttmp9, 64, v0; v_xor_b32 v9, 128, v31; scratch_store_b32 off, v1, off; s_mov_b32 s8, 0
+    monkeypatch.setattr(choice, "_JIT_START", 0)
+    body = """v_mad_u32_u24 v1, ttmp9, 64, v0; v_xor_b32 v9, 128, v31; scratch_store_b32 off, v1, off
+        s_mov_b32 s8, 0
         again: ds_store_b32 v31, v1; s_barrier_signal -1; s_barrier_wait -1; ds_load_b32 v1, v9
         s_barrier_signal -1; v_add_nc_u32 v1, 1, v1; s_barrier_wait -1
         s_add_co_u32 s8, s8, 1; s_cmp_lt_u32 s8, 501; s_cbranch_scc1 again; scratch_load_b32 v2, off, off"""
@@ -48,9 +50,18 @@ def test_auto_moves_running_waves_to_the_jit(jit_runs, monkeypatch, grid):
     assert jit_runs[0] > 0
 
 
+def test_auto_compiles_a_kernel_that_is_launched_again_and_again(jit_runs):
+    kernel = module("again: s_add_co_u32 s8, s8, 1; s_cmp_lt_u32 s8, 2000; s_cbranch_scc1 again; s_endpgm")
+    counts = {stofu.launch(kernel, grid=1, block=32).instructions for _ in range(20)}
+    assert counts == {6001}
+    assert 2 < len(jit_runs) < 18
+    assert jit_runs[-1] == 0
+
+
 def test_without_llvmlite(jit_runs, monkeypatch):
-    monkeypatch.setattr(executing, "why_unavailable", lambda: "it needs llvmlite")
-    monkeypatch.setattr(executing, "_JIT_INSTRUCTION", -(10**6))
+    for user in (executing, choice):
+        monkeypatch.setattr(user, "why_unavailable", lambda: "it needs llvmlite")
+    monkeypatch.setattr(choice, "_JIT_INSTRUCTION", -(10**6))
     same(run("v_mov_b32 v1, 5", "auto"), 5)
     assert jit_runs == []
     with pytest.raises(stofu.StofuError, match="it needs llvmlite"):

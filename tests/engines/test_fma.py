@@ -19,7 +19,7 @@ def nearest(exact, dtype):
 def test_sums_beside_a_tie_round_once(dtype, denormal):
     random, limits = np.random.default_rng(0), np.finfo(dtype)
     c = random.uniform(-2, 2, 300).astype(dtype) * (limits.tiny / 4 if denormal else 1)
-    # The product is half a unit in c's last place, times a factor that differs from 1 by less than a double holds.
+    # The product is half a unit in c's last place, or a hair less.
     step = limits.eps * random.integers(0, 3, 300).astype(dtype)
     a, b = (1 + step) * dtype(2.0**-31), (1 - step) * np.spacing(c) * dtype(2.0**30)
     exact = [

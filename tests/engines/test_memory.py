@@ -157,7 +157,8 @@ def test_structured_buffers(engine, mode, records, offset, lanes):
 def test_lds_pairs_and_lane_addressing(engine):
     body = """v_add_nc_u32 v9, 100, v0; ds_store_2addr_stride64_b32 v31, v0, v9 offset0:1 offset1:2
         ds_load_2addr_b32 v[1:2], v31 offset0:128 offset1:64
-        s_mov_b32 m0, 256; ds_load_addtid_b32 v3 offset:256; ds_store_addtid_b32 v31; ds_load_b32 v4, v31 offset:256
+        s_mov_b32 m0, 256; ds_load_addtid_b32 v3 offset:256; ds_store_addtid_b32 v31
+        ds_load_b32 v4, v31 offset:256
         v_lshlrev_b32 v8, 3, v0; ds_store_2addr_b64 v8, v[1:2], v[3:4] offset0:100 offset1:132
         ds_load_2addr_stride64_b64 v[10:13], v8 offset0:1 offset1:1; ds_load_b64 v[5:6], v8 offset:1056"""
     got = run(body, engine, show="v1 v2 v3 v4 v5 v6 v13", settings=SIZES)
@@ -175,7 +176,8 @@ def test_global_lane_addressing(engine):
 
 def test_block_transfers_skip_what_m0_leaves_out(engine):
     data, target = words((32, 4)), np.zeros((32, 4), np.uint32)
-    body = """v_lshlrev_b32 v9, 4, v0; v_mov_b32 v41, 7; s_mov_b32 m0, 0xd; global_load_block v[40:71], v9, s[4:5]
+    body = """v_lshlrev_b32 v9, 4, v0; v_mov_b32 v41, 7; s_mov_b32 m0, 0xd
+        global_load_block v[40:71], v9, s[4:5]
         scratch_store_block off, v[40:71], off; scratch_load_block v[80:111], off, off
         s_mov_b32 m0, 0x9; global_store_block v9, v[80:111], s[6:7]"""
     same(run(body, engine, data, target, show="v41 v42", settings=SIZES), [np.full(32, 7), data[:, 2]])
@@ -226,8 +228,10 @@ def test_colliding_atomics_take_effect_in_lane_order(engine, operation):
 
 def test_atomics_hold_across_workgroups_and_threads(engine):
     counters = np.zeros(2, np.uint32)
-    body = """v_mov_b32 v9, 0; v_mov_b32 v8, 1; global_atomic_add_u32 v9, v8, s[4:5]; v_mov_b32 v3, 0; s_mov_b32 exec_lo, 3
-        retry: v_add_nc_u32 v2, 1, v3; global_atomic_cmpswap_b32 v4, v9, v[2:3], s[4:5] offset:4 th:TH_ATOMIC_RETURN
+    body = """v_mov_b32 v9, 0; v_mov_b32 v8, 1; global_atomic_add_u32 v9, v8, s[4:5]; v_mov_b32 v3, 0
+        s_mov_b32 exec_lo, 3
+        retry: v_add_nc_u32 v2, 1, v3
+        global_atomic_cmpswap_b32 v4, v9, v[2:3], s[4:5] offset:4 th:TH_ATOMIC_RETURN
         v_cmpx_ne_u32 v4, v3; v_mov_b32 v3, v4; s_cbranch_execnz retry"""
     run(body, engine, counters, grid=200, threads=4)
     assert counters.tolist() == [200 * 32, 200 * 2]

@@ -21,7 +21,8 @@ def test_source_and_output_modifiers(engine):
 
 def test_sixteen_bit_results_keep_the_other_half(engine):
     body = """v_mov_b32 v9, 0x00050003; v_mov_b32 v1, 0xaaaabbbb; v_mov_b32 v2, v1; v_mov_b32 v3, v1
-        v_add_nc_u16 v1.l, v9.h, v9.l; v_add_nc_u16 v2.h, v9.h, v9.h; v_add_nc_u16 v3, v9, v9 op_sel:[0,1,1]"""
+        v_add_nc_u16 v1.l, v9.h, v9.l; v_add_nc_u16 v2.h, v9.h, v9.h
+        v_add_nc_u16 v3, v9, v9 op_sel:[0,1,1]"""
     assert first_lane(body, engine, "v1 v2 v3") == [0xAAAA0008, 0x000ABBBB, 0x0008BBBB]
 
 
@@ -136,7 +137,8 @@ def test_swizzles(engine):
 
 def test_permutes(engine):
     body = """v_add_nc_u32 v9, 10, v0; v_lshrrev_b32 v8, 1, v31; s_mov_b32 exec_lo, 0xfffffff7
-        ds_bpermute_b32 v1, v31, v9 offset:4; ds_bpermute_fi_b32 v2, v31, v9 offset:4; ds_permute_b32 v3, v8, v9"""
+        ds_bpermute_b32 v1, v31, v9 offset:4; ds_bpermute_fi_b32 v2, v31, v9 offset:4
+        ds_permute_b32 v3, v8, v9"""
     pulled, with_inactive, pushed = run(body, engine, show="v1 v2 v3")
     assert pulled[[0, 1, 2, 3, 31]].tolist() == [11, 12, 0, 0, 10]
     assert with_inactive[[0, 1, 2, 3, 31]].tolist() == [11, 12, 13, 0, 10]
@@ -158,7 +160,8 @@ def test_relative_vector_moves(engine):
 def test_relative_scalar_moves(engine):
     body = ";".join(f"s_mov_b32 s{n}, {n}" for n in range(10, 16))
     body += """; s_mov_b32 m0, 2; s_movrels_b32 s20, s11; s_movrels_b64 s[22:23], s[12:13]
-        s_movreld_b32 s22, s10; s_movreld_b64 s[24:25], s[10:11]; s_mov_b32 m0, 0x30001; s_movrelsd_2_b32 s25, s11"""
+        s_movreld_b32 s22, s10; s_movreld_b64 s[24:25], s[10:11]; s_mov_b32 m0, 0x30001
+        s_movrelsd_2_b32 s25, s11"""
     assert first_lane(body, engine, "s20 s22 s23 s24 s26 s27 s28") == [13, 14, 15, 10, 10, 11, 12]
 
 

@@ -94,7 +94,8 @@ def test_faults(body, rule, workgroup, wave, lane, message):
 
 @both_engines
 def test_the_lowest_workgroup_is_reported_though_it_faults_last(engine):
-    body = """s_cmp_eq_u32 ttmp9, 70; s_cbranch_scc1 late; s_cmp_lt_u32 ttmp9, 70; s_cbranch_scc1 fine; s_trap 2
+    body = """s_cmp_eq_u32 ttmp9, 70; s_cbranch_scc1 late; s_cmp_lt_u32 ttmp9, 70; s_cbranch_scc1 fine
+        s_trap 2
         late: s_add_co_u32 s8, s8, 1; s_cmp_lt_u32 s8, 500; s_cbranch_scc1 late; ds_load_b32 v1, v0; fine:"""
     finding, line = trap(body, engine, grid=200, threads=4)
     assert (finding.workgroup, line) == ((70, 0, 0), "ds_load_b32 v1, v0")

@@ -44,8 +44,8 @@ class Group:
     def read(self, number: int) -> Array:
         """Possibly the register's own storage."""
         if number >= V0:
-            lanes = self.batch.vgprs[number - V0]
-            return lanes[self.rows] if isinstance(self.rows, slice) else lanes.take(self.rows, 0)  # type: ignore[no-any-return]
+            lanes: Array = self.batch.vgprs[number - V0]
+            return lanes[self.rows] if isinstance(self.rows, slice) else lanes.take(self.rows, 0)
         column: Array = self.batch.scalars[number][self.rows, None]
         return column[:1] if len(column) > 1 and _everywhere(column, column.item(0)) else column
 
@@ -57,7 +57,7 @@ class Group:
 
     def read_indexed(self, numbers: Array, vector: bool) -> Array:
         if vector:
-            return self.batch.vgprs[numbers[:, 0] - V0, self.waves]
+            return np.asarray(self.batch.vgprs[numbers[:, 0] - V0, self.waves])
         return self.batch.scalars[numbers[:, 0], self.waves][:, None]
 
     def write_indexed(self, numbers: Array, value: Array) -> None:
@@ -191,8 +191,10 @@ class Group:
     def _bases(self, space: Space, columns: int, stride: int) -> Array:
         """Where each lane's LDS or scratch starts."""
         if space is Space.SCRATCH:
-            return ((self.waves[:, None] * columns + np.arange(columns)) * stride).astype(np.uint32).ravel()
-        return (self.waves // self.batch.waves_per_workgroup * stride).astype(np.uint32).repeat(columns)
+            bases: Array = (self.waves[:, None] * columns + np.arange(columns)).ravel() * stride
+            return bases.astype(np.uint32)
+        bases = self.waves // self.batch.waves_per_workgroup * stride
+        return np.asarray(bases.repeat(columns), np.uint32)
 
     def _stop_at_fault(
         self, access: Access, entries: Array, columns: int, addresses: Array, sizes: Array

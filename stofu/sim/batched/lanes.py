@@ -28,8 +28,8 @@ def lane_bit(wave_size: int, mask: Array) -> Array:
 def shuffle(wave_size: int, x: Array, lane: Array) -> Array:
     lane = lane & x.shape[1] - 1
     if len(lane) == 1:
-        return x.take(lane[0], 1)
-    return x.take(lane + np.arange(0, x.size, x.shape[1])[:, None])
+        return np.asarray(x.take(lane[0], 1))
+    return np.asarray(x.take(lane + np.arange(0, x.size, x.shape[1])[:, None]))
 
 
 read_lane = shuffle
