@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import Operation
 
@@ -186,8 +186,10 @@ def register_ends(registers: Iterable[Register]) -> dict[str, int]:
 def distinct_operands(ops: Iterable[Operation]) -> list[Plain]:
     """Equal operands are mostly one object, and telling objects apart is far quicker than hashing them."""
     found: dict[int, Operand] = {}
+    ops = list(ops)
+    kinds = {kind for kind in set(map(type, ops)) if issubclass(kind, InstructionOp)}
     for op in ops:
-        instruction = op.instruction if isinstance(op, InstructionOp) else None
+        instruction = cast(InstructionOp, op).instruction if type(op) in kinds else None
         while instruction:
             for operand in instruction.operands:
                 found[id(operand)] = operand

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from stofu.backend import metadata, recovery, target_id
-from stofu.backend.program import FILL_IDLE_KEY, TEXT
+from stofu.backend.program import FILL_IDLE_KEY, TEXT, non_instructions
 from stofu.dialects.attributes import from_python
 from stofu.dialects.code import CodeOp, CommentOp, FuncOp, KernelOp, LabelOp
 from stofu.dialects.instructions import GfxOp
@@ -65,7 +65,7 @@ class _Builder:
         sizes = {self._wave_size_of(name) for name in listing.descriptors}
         self.function_wave_size = sizes.pop() if len(sizes) == 1 else self.default_wave_size
         self.described = set(listing.descriptors or metadata.entries(listing.metadata or {}))
-        others = [op for ops in listing.sections.values() for op in ops if not isinstance(op, GfxOp)]
+        others = [op for ops in listing.sections.values() for op in non_instructions(ops)]
         self.names = {op.text for op in others if isinstance(op, LabelOp)}
         self.names |= {op.values[0] for op in others if isinstance(op, SymbolOp)}
         self.descriptor_ops = [op for op in others if isinstance(op, DescriptorOp)]

@@ -91,6 +91,8 @@ def _entry(kernel: KernelOp, values: Mapping[str, int]) -> dict[str, Any]:
         "block": ".max_flat_workgroup_size",
     }
     entry |= {key: derived[key] for attribute, key in overriding.items() if attribute in kernel.attributes}
+    if kernel.descriptor is None:
+        entry |= descriptor.metadata_counts(values)
     if "args" in kernel.attributes:
         entry[".args"] = [_argument(each) for each in kernel.arguments or ()]
     if "block" in kernel.attributes:

@@ -32,6 +32,12 @@ FILL_IDLE_KEY = "gfx.fill_idle_sources"
 """On a module or instruction from an LLVM after 22, which puts a constant in unused source fields."""
 
 
+def non_instructions(ops: list[Operation]) -> list[Operation]:
+    # Testing each class once is much quicker than testing each op.
+    kinds = {kind for kind in set(map(type, ops)) if not issubclass(kind, GfxOp)}
+    return [op for op in ops if type(op) in kinds] if kinds else []
+
+
 @dataclass(eq=False)
 class Chunk:
     """A function's body, or a run of the ops between functions."""
@@ -40,6 +46,10 @@ class Chunk:
     code: CodeOp | None = None
     labels: dict[str, str] = field(default_factory=dict)
     """For a body, the name in the file of each of its labels."""
+
+    @cached_property
+    def others(self) -> list[Operation]:
+        return non_instructions(self.ops)
 
 
 @dataclass(eq=False)
@@ -170,7 +180,7 @@ class Program:
 
     def _place_descriptors(self) -> None:
         placed = set()
-        for op in (op for chunk in self.chunks() for op in chunk.ops if type(op) is DescriptorOp):
+        for op in (op for chunk in self.chunks() for op in chunk.others if type(op) is DescriptorOp):
             if op.values[0] not in self.kernels:
                 raise error_at(op, f"there is no kernel '{op.values[0]}' for this descriptor")
             placed.add(op.values[0])
@@ -181,7 +191,7 @@ class Program:
 
     def _name_everything(self) -> None:
         """Names outside bodies are fixed. A body's label keeps its name if nothing earlier has it."""
-        named = [(chunk, op) for chunk in self.chunks() for op in chunk.ops if not isinstance(op, GfxOp)]
+        named = [(chunk, op) for chunk in self.chunks() for op in chunk.others]
         for chunk, op in named:
             if isinstance(op, DescriptorOp):
                 self._define(f"{op.values[0]}.kd", op)

@@ -114,6 +114,11 @@ def test_a_register_keeps_its_name_only_while_that_is_true():
     assert "v_mov_b32 v[a+1], v9\n" in stofu.to_asm(stofu.loads(text))
 
 
+def test_comments_in_any_script_survive_ir_text():
+    printed = stofu.to_asm(stofu.loads(str(stofu.loads('; grüße\ns_nop 0 // 日本\n.ident "é"', "asm"))))
+    assert "; grüße\n" in printed and "; 日本\n" in printed and '.ident "é"' in printed
+
+
 def test_a_twin_keeps_its_name():
     module = stofu.loads('.amdgcn_target "amdgcn-amd-amdhsa--gfx1200"\ns_endpgm', "asm")
     assert '"amdgcn-amd-amdhsa--gfx1200"' in stofu.to_asm(stofu.loads(stofu.to_code_object(module), "hsaco"))
