@@ -48,6 +48,18 @@ def test_ids_and_sizes_on_every_axis():
     np.testing.assert_array_equal(out, np.broadcast_arrays(ids % blocks, ids // blocks, blocks, grids))
 
 
+def test_loop_variables_are_exchanged_all_at_once():
+    body = f"""{query("i", "thread_id")}
+      %p, %q, %r = scf.for %k = %c0 to %i step %c1 iter_args(%a = %c1, %b = %c2, %c = %c3)
+          -> (index, index, index) {{
+        scf.yield %b, %c, %a : index, index, index
+      }}
+      memref.store %r, %out[%i] : memref<9xindex>"""
+    out = np.zeros(9, np.int32)
+    stofu.launch(compiled("%out: memref<9xindex>", body), block=9, args=[out], engine="numpy")
+    assert list(out) == [3, 1, 2] * 3
+
+
 def test_adjacent_loads_and_rank_zero():
     body = query("i", "thread_id") + "%s0 = memref.load %start[] : memref<i32>\n"
     for n in range(4):

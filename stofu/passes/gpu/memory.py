@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, NoneAttr, StringAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, NoneAttr
 from xdsl.ir import Attribute
 
 from stofu.dialects.code import MAX_LDS_BYTES
@@ -14,7 +14,8 @@ from stofu.passes.gpu.graph import Graph
 from stofu.passes.gpu.program import SIGN, Code, Load, Place, Store, Value
 
 _SIZES = {"i1": 1, "f16": 2, "i32": 4, "f32": 4}
-_IN_LDS: dict[object, bool] = {0: False, 1: False, "global": False, 3: True, "workgroup": True}
+_IN_LDS: dict[object, bool] = {0: False, 1: False, 3: True}
+_IN_LDS |= {"#gpu.address_space<global>": False, "#gpu.address_space<workgroup>": True}
 _LDS_ALIGNMENT = 16
 
 
@@ -22,8 +23,8 @@ def is_in_lds(memref: MemRefType[Attribute]) -> bool:
     space = memref.memory_space
     if isinstance(space, NoneAttr):
         return False
-    key = space.value.data if isinstance(space, IntegerAttr) else isinstance(space, StringAttr) and space.data
-    if key is False or key not in _IN_LDS:
+    key = space.value.data if isinstance(space, IntegerAttr) else str(space)
+    if key not in _IN_LDS:
         raise StofuError(f"memory space {space} is not supported; use 1 for global or 3 for workgroup memory")
     return _IN_LDS[key]
 
