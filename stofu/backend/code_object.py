@@ -111,7 +111,9 @@ class _Object:
 
     def _relocation(self, absolute: Absolute) -> writer.Relocation:
         name = next(names_in(absolute.expression)).text
-        if not absolute.is_pointer:
+        outputs = self.placement.outputs.values()
+        writable = any(each.writable and 0 <= absolute.address - each.address < each.size for each in outputs)
+        if not (absolute.is_pointer and writable):
             advice = "use @rel32, or a 64-bit pointer in writable data"
             raise error_at(
                 absolute.op, f"the address of '{name}' is not known until the code is loaded; {advice}"

@@ -217,6 +217,7 @@ REFUSED = [
     (".amdgpu_metadata\na: &x [1]\nb: *x\n.end_amdgpu_metadata", "uses an alias"),
     ("s_branch far\n.zero 131072\nfar: s_endpgm", "too far away"),
     ("a: s_mov_b32 s0, a@abs32@lo", "not known until the code is loaded"),
+    ("a: s_endpgm\n.rodata\n.quad a", "pointer in writable data"),
     ("s_mov_b32 s0, elsewhere@rel32@lo", "'elsewhere' is not defined"),
 ]
 
