@@ -1,6 +1,7 @@
 """Parses and runs a sequence of passes."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,6 +15,10 @@ from stofu.errors import StofuError, suggestion
 from stofu.passes import PREFIX, pass_class, pass_names
 
 AfterPass = Callable[[ModulePass, ModuleOp], None]
+
+# xDSL wants quotes around a value such as `rules.def` or `iota:i32:4`, and people leave them out.
+_STRING_OR_VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<=[=,])[^\s"{},=]++(?=[\s,}])')
+_PLAIN_VALUE = re.compile(r'".*"|[\w-]+|[-+]?\d+\.\d*(e[-+]?\d+)?', re.ASCII)
 
 
 def run_passes(module: ModuleOp, passes: str | Iterable[ModulePass], *, verify_each: bool = False) -> None:
@@ -52,7 +57,7 @@ def verify_after(ran: ModulePass, module: ModuleOp) -> None:
 
 def parse_passes(text: str) -> list[ModulePass]:
     try:
-        specs = list(parse_pipeline(text.strip()))
+        specs = list(parse_pipeline(_STRING_OR_VALUE.sub(_quoted, text.strip())))
     except ArgSpecParseError as error:
         reason = str(error).strip().splitlines()[-1].strip().lower()
         raise StofuError(f"cannot read the passes '{text}': {reason}") from None
@@ -61,15 +66,21 @@ def parse_passes(text: str) -> list[ModulePass]:
     return [_instantiate(spec) for spec in specs]
 
 
+def _quoted(value: re.Match[str]) -> str:
+    return value[0] if _PLAIN_VALUE.fullmatch(value[0]) else '"' + value[0].replace("\\", "\\\\") + '"'
+
+
 def _instantiate(spec: ArgSpec) -> ModulePass:
     kind = _find(spec.name)
-    known = [field.name.replace("_", "-") for field in dataclasses.fields(kind) if field.name != "name"]
-    for option in spec.parameters:
-        if option.replace("_", "-") not in known:
+    types = {field.name.replace("_", "-"): str(field.type) for field in dataclasses.fields(kind)}
+    known, options = [name for name in types if name != "name"], {}
+    for spelling, values in spec.parameters.items():
+        if (option := spelling.replace("_", "-")) not in known:
             hint = suggestion(option, known) or f"; it takes {', '.join(known) or 'none'}"
-            raise StofuError(f"{spec.name} has no option '{option}'{hint}")
+            raise StofuError(f"{spec.name} has no option '{spelling}'{hint}")
+        options[option] = values or ((True,) if "bool" in types[option] else ())
     try:
-        return kind.from_spec(ArgSpec(kind.name, spec.parameters))
+        return kind.from_spec(ArgSpec(kind.name, options))
     except ValueError as error:
         raise StofuError(f"bad options in '{spec}': {error}") from None
 

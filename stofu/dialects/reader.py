@@ -1,5 +1,6 @@
 """Reads IR text, giving every op a location and every failure a one-place diagnostic."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -7,9 +8,10 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Operation
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind, StringLiteral
 
 from stofu.dialects import gfx, logical
 from stofu.dialects.code import CodeOp, code_in
@@ -42,7 +44,16 @@ def make_context() -> Context:
     return context
 
 
+class _Lexer(MLIRLexer):
+    # xDSL's pattern, made possessive: its own takes exponential time on a string with no end.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+
 class _Parser(Parser):
+    def __init__(self, context: Context, text: str, name: str):
+        super().__init__(context, "", name)
+        self._resume_from(ParserState(_Lexer(Input(text, name))))
+
     def parse_operation(self) -> Operation:
         start = self.pos
         op = super().parse_operation()

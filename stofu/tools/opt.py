@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import logging
 import re
@@ -215,14 +216,19 @@ class _Clock:
         print(f"{time.perf_counter() - self._start:8.3f} s  {ran.name.removeprefix(PREFIX)}", file=sys.stderr)
 
 
-def _run(words: Sequence[str]) -> int:
-    arguments = _parse_arguments(words)
+def _run(argv: Sequence[str] | None) -> int:
+    arguments = _parse_arguments(sys.argv[1:] if argv is None else argv)
     if arguments.remarks:
         logging.basicConfig(format="%(message)s")
         _remarks.LOGGER.setLevel(logging.INFO)
     with files.collector_paused():
-        return _Job(arguments).run()
+        status = _Job(arguments).run()
+        if (
+            argv is None
+        ):  # the process is about to end, and collecting a large module takes a third of the run
+            gc.freeze()
+        return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return common.guarded(lambda: _run(sys.argv[1:] if argv is None else argv))
+    return common.guarded(lambda: _run(argv))

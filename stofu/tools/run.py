@@ -17,6 +17,7 @@ import numpy as np
 
 import stofu
 from stofu import files
+from stofu.analysis.lint.formats import as_text
 from stofu.errors import Finding, Location, StofuError, Trap
 from stofu.passes.interpret import Interpret
 from stofu.pipeline import make_runnable
@@ -125,16 +126,14 @@ def _save(path: str, array: Array) -> None:
 
 def _print_text(outcome: _Outcome, mismatches: Sequence[Mismatch]) -> None:
     status = f"{outcome.dispatch}, " if outcome.dispatch else ""
-    print(
-        f"{outcome.kernel}: {status}{outcome.report.instructions} wave-instructions in {outcome.seconds:.3f} s"
-    )
+    work = f"{outcome.report.instructions} wave-instructions in {outcome.seconds:.3f} s"
+    print(f"{outcome.kernel}: {status}{work}")
     for position, buffer in outcome.buffers.items():
         values = list(map(str, buffer.ravel()[:8])) + ["..."] * (buffer.size > 8)
         print(f"arg{position} = [{', '.join(values)}] ({'x'.join(map(str, buffer.shape))} {buffer.dtype})")
     for place, count in outcome.report.counts.items():
         print(f"{count:12}  {place.file}:{place.line}" if place.line else f"{count:12}  {place.file}")
-    for finding in outcome.report.findings:
-        print(finding)
+    sys.stdout.writelines(as_text(outcome.report.findings))
     for mismatch in mismatches:
         print(f"error: {mismatch}")
     if outcome.expected and not mismatches:
@@ -188,8 +187,7 @@ def _run_and_explain(options: argparse.Namespace) -> int:
                     {"status": status, "message": str(error), "findings": _findings(findings)}, indent=2
                 )
             )
-        for finding in findings[:-1]:
-            print(finding, file=sys.stderr)
+        sys.stderr.writelines(as_text(findings[:-1]))
         raise
 
 

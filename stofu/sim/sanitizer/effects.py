@@ -1,0 +1,72 @@
+"""What the tables say that an instruction reads, writes and waits for."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+from stofu.backend.layout import Placed
+from stofu.isa.resolved import Argument, Resolved
+from stofu.isa.spec import Counter
+from stofu.sim.registers import SCC, SPECIAL, V0
+from stofu.sim.translate.operands import immediate, register_number
+
+Half: TypeAlias = int
+"""Twice a register's number, plus 1 for its high half."""
+
+_IMPLICIT = {"scc": SCC, "vcc": SPECIAL["vcc"], "m0": SPECIAL["m0"]}
+
+
+def halves_of(number: int) -> set[Half]:
+    return {2 * number, 2 * number + 1}
+
+
+def _halves(resolved: Resolved, argument: Argument) -> set[Half]:
+    first = register_number(argument)
+    if first is None:
+        return set()
+    if first >= V0 and argument.slot.field in ("vdata", "vdst", "data0"):
+        if "D16Hi" in resolved.flags:
+            return {2 * first + 1}
+        if "D16Lo" in resolved.flags or ("Store" in resolved.flags and resolved.spec.access in ("b8", "b16")):
+            return {2 * first}
+    return set(range(2 * first, 2 * (first + max(1, argument.slot.bits // 32))))
+
+
+def _parts(resolved: Resolved) -> list[Resolved]:
+    return [resolved, resolved.dual] if resolved.dual else [resolved]
+
+
+def _implicit(names: tuple[str, ...]) -> set[Half]:
+    return {half for name in names if name in _IMPLICIT for half in halves_of(_IMPLICIT[name])}
+
+
+def reads(resolved: Resolved) -> set[Half]:
+    found: set[Half] = set()
+    for part in _parts(resolved):
+        found |= _implicit(part.spec.implicit_reads)
+        for argument in part.arguments:
+            # A D16 load keeps the other half without needing it.
+            if not argument.slot.is_destination or (argument.slot.read_write and "Load" not in part.flags):
+                found |= _halves(part, argument)
+    return found
+
+
+def writes(resolved: Resolved) -> set[Half]:
+    found: set[Half] = set()
+    for part in _parts(resolved):
+        found |= _implicit(part.spec.implicit_writes)
+        found.update(*(_halves(part, argument) for argument in part.destinations))
+    return found
+
+
+def waits(placed: Placed, counters: Mapping[str, Counter]) -> Iterator[tuple[str, int]]:
+    """Each counter that it waits on, with how many of the newest operations may then still be in flight."""
+    resolved, names = placed.resolved, placed.resolved.spec.waits
+    if "WaitIdle" in resolved.flags:
+        yield from ((name, 0) for name in counters)
+    elif names:
+        value = immediate(placed, resolved.sources[0])
+        for name, left in zip(
+            names, [value] if len(names) == 1 else [value >> 8 & 63, value & 63], strict=True
+        ):
+            if left == 0 or (counters[name].in_order and left < counters[name].maximum):
+                yield name, left

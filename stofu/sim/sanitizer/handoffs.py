@@ -1,0 +1,186 @@
+"""Order that comes from release and acquire, and not from barriers.
+
+A release is an atomic or a scoped store, and passes on what its wave knows to be complete. An acquire reads
+the word, and learns what every release of that word before it passed on. Both are only logged. The log is
+searched when a pair of accesses would otherwise be a race.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from stofu.backend.layout import Placed
+from stofu.isa.resolved import Resolved
+from stofu.sim.ir.types import Array
+from stofu.sim.program import Program
+from stofu.sim.sanitizer import effects, ordering
+from stofu.sim.sanitizer.ordering import Ordering, Standing
+from stofu.sim.translate.control import label_address
+from stofu.sim.translate.operands import register_number
+
+_ADDRESS_FIELDS = ("addr", "vaddr", "saddr", "sbase", "soffset", "rsrc")
+_LONGEST_POLL = 64  # instructions
+
+
+def is_atomic(resolved: Resolved) -> bool:
+    """Compilers write atomic loads and stores as ones with a scope."""
+    return "Atomic" in resolved.flags or "scope" in resolved.modifiers
+
+
+def _accesses_memory(resolved: Resolved) -> bool:
+    return not resolved.flags.isdisjoint(("Load", "Store", "Atomic"))
+
+
+class Roles:
+    """What a program's instructions may do in a hand-off."""
+
+    def __init__(self, program: Program):
+        self._code = list(program.image.instructions.values())
+        self._indexes = {placed.address: index for index, placed in enumerate(self._code)}
+        self._landing = program.landing
+
+    @cached_property
+    def polls(self) -> set[int]:
+        """The addresses of instructions that read one word again and again, in a loop with no other access.
+
+        In LDS an atomic load looks like any other, and only this shape gives it away.
+        """
+        return {poll.address for loop in self._short_loops() if (poll := _poll_in(loop))}
+
+    def _short_loops(self) -> Iterator[list[Placed]]:
+        for end, placed in enumerate(self._code):
+            if "Branch" in placed.resolved.flags:
+                start = self._indexes.get(self._landing(label_address(placed)), end)
+                if 0 < end - start <= _LONGEST_POLL:
+                    yield self._code[start:end]
+
+    def acquires(self, placed: Placed) -> bool:
+        resolved = placed.resolved
+        return placed.address in self.polls or (is_atomic(resolved) and bool(resolved.destinations))
+
+    @cached_property
+    def any_acquires(self) -> bool:
+        return any(map(self.acquires, self._code))
+
+    @cached_property
+    def _plain_flags(self) -> bool:
+        polls = (self._code[self._indexes[address]].resolved for address in self.polls)
+        return any("scope" not in resolved.modifiers for resolved in polls)
+
+    def releases(self, placed: Placed) -> bool:
+        resolved = placed.resolved
+        return "Load" not in resolved.flags and (is_atomic(resolved) or self._plain_flags)
+
+
+def _poll_in(loop: list[Placed]) -> Placed | None:
+    accesses = [placed for placed in loop if _accesses_memory(placed.resolved)]
+    if len(accesses) != 1 or any(placed.resolved.flags & {"BarrierWait", "Call"} for placed in loop):
+        return None
+    resolved = accesses[0].resolved
+    written = {half // 2 for placed in loop for half in effects.writes(placed.resolved)}
+    address = (register_number(each) for each in resolved.sources if each.slot.field in _ADDRESS_FIELDS)
+    return accesses[0] if resolved.destinations and written.isdisjoint(address) else None
+
+
+class Event(NamedTuple):
+    """One access by the waves of a step."""
+
+    time: int
+    standing: Standing
+    memory: Hashable
+    waves: Array
+    words: Array
+    """With `waves`, one entry for each lane."""
+    acquires: bool
+    releases: bool
+
+
+class _View(NamedTuple):
+    """A wave at one time."""
+
+    wave: int
+    waits: int
+    time: int
+
+
+class _Release(NamedTuple):
+    view: _View
+    known: Array
+
+
+class _Acquire(NamedTuple):
+    wave: int
+    signals: int
+    time: int
+    word: Hashable
+    seen: int
+    """How many releases of the word came before it."""
+
+
+class Handoffs:
+    def __init__(self, order: Ordering):
+        self._order = order
+        self.events: list[Event] = []
+        """Those not yet sorted into the two tables below."""
+        self._releases: defaultdict[Hashable, list[_Release]] = defaultdict(list)
+        self._acquires: defaultdict[int, dict[Hashable, _Acquire]] = defaultdict(dict)
+        """By workgroup."""
+
+    def _sort_events(self) -> None:
+        for event in self.events:
+            standing = event.standing
+            for wave, offset in dict.fromkeys(zip(event.waves.tolist(), event.words.tolist(), strict=True)):
+                index, word = int(np.searchsorted(standing.waves, wave)), (event.memory, offset)
+                releases = self._releases[word]
+                if event.acquires and releases:
+                    acquire = _Acquire(wave, standing.signals.item(index), event.time, word, len(releases))
+                    self._acquires[wave // self._order.per_workgroup].setdefault(
+                        (wave, word, acquire.seen), acquire
+                    )
+                if event.releases:
+                    releases.append(
+                        _Release(_View(wave, standing.waits.item(index), event.time), standing.known[index])
+                    )
+        self.events = []
+
+    def is_known(
+        self, records: Array, wave: int, waits: int, now: int, fenced: Mapping[int, int] | None
+    ) -> Array:
+        """Whether a chain of hand-offs leads from each record to this wave.
+
+        `fenced` has the time of each wave's last cache invalidation, if the chain must end with one.
+        """
+        self._sort_events()
+        workgroups, mates = np.divmod(ordering.wave_of(records), self._order.per_workgroup)
+        counters, numbers = (
+            self._order.site_counters.take(ordering.site_of(records)),
+            ordering.number_of(records),
+        )
+        known, wanted = np.zeros(len(records), bool), set(workgroups.tolist())
+        for release in self._behind(_View(wave, waits, now), fenced):
+            if (workgroup := release.view.wave // self._order.per_workgroup) in wanted:
+                known |= (workgroups == workgroup) & (numbers <= release.known[mates, counters])
+                if known.all():
+                    break
+        return known
+
+    def _behind(self, start: _View, fenced: Mapping[int, int] | None) -> Iterator[_Release]:
+        """Every release that the wave has acquired, directly or not, the nearest first."""
+        views, followed = [start], defaultdict[Hashable, int](int)
+        for view in views:
+            for acquire in reversed(self._acquires[view.wave // self._order.per_workgroup].values()):
+                is_behind = (
+                    acquire.time <= view.time if acquire.wave == view.wave else acquire.signals < view.waits
+                )
+                if view is start and fenced is not None:
+                    is_behind &= max(fenced.get(acquire.wave, -1), fenced.get(view.wave, -1)) >= acquire.time
+                if is_behind and acquire.seen > followed[acquire.word]:
+                    first, followed[acquire.word] = followed[acquire.word], acquire.seen
+                    for release in reversed(self._releases[acquire.word][first : acquire.seen]):
+                        views.append(release.view)
+                        yield release

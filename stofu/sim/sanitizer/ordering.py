@@ -1,0 +1,212 @@
+"""Which accesses are complete, and which of those a barrier has made known to the other waves.
+
+A wave numbers its operations on each counter from 1, so "complete" is one number for each counter. A signal
+publishes those numbers, and a wave that has passed its n-th wait knows what the n-th signals published.
+
+A record packs one wave's access into a U64: its site, its wave's number in the dispatch, and its own number.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stofu.backend.layout import Placed
+from stofu.errors import StofuError
+from stofu.sim.batch import Batch
+from stofu.sim.dispatch import Dispatch
+from stofu.sim.ir.block import Access, Block, Space, Status
+from stofu.sim.ir.types import Array
+from stofu.sim.observer import Step
+from stofu.sim.registers import SIGNALS, WAITS
+from stofu.sim.sanitizer import effects
+
+_BITS = 24
+_FIELD = (1 << _BITS) - 1
+WAVE_BITS = np.uint64(_FIELD << _BITS)
+_MAX_SITES = 1 << 64 - 2 * _BITS
+_NEVER = 1 << 40
+_KEPT_SIGNALS = 4  # a wave is at most two signals ahead of another's waits
+
+
+def wave_of(records: Array) -> Array:
+    return (records >> _BITS & _FIELD).view(np.int64)
+
+
+def site_of(records: Array) -> Array:
+    return (records >> 2 * _BITS).view(np.int64)
+
+
+def number_of(records: Array) -> Array:
+    return (records & _FIELD).view(np.int64)
+
+
+class Site(NamedTuple):
+    """An instruction's access to one space."""
+
+    placed: Placed
+    kind: str
+    counter: int
+
+
+class _Point(NamedTuple):
+    """How far a wave has come within a block. Both columns count from the operations issued before it."""
+
+    issued: Array
+    done: Array
+    signals: int
+
+
+class _Timeline(NamedTuple):
+    before: dict[int, _Point]
+    """By the address of each memory instruction."""
+    signals: list[_Point]
+    end: _Point | None
+    """None if the block changes nothing."""
+    invalidates: bool
+
+
+class Ordering:
+    def __init__(self, dispatch: Dispatch):
+        self._counters = dispatch.program.target.counters
+        self.counter_names = list(self._counters)
+        self.per_workgroup = dispatch.waves_per_workgroup
+        if dispatch.count * self.per_workgroup > _FIELD:
+            raise StofuError(f"check=True follows at most {_FIELD:,} waves; choose some workgroups")
+        self.sites: dict[int, Site] = {}
+        self._site_numbers: dict[tuple[int, Space], int] = {}
+        self.site_counters = np.zeros(_MAX_SITES, np.intp)
+        self._timelines: dict[Block, _Timeline] = {}
+        self.first_wave = self._next_wave = 0
+        """The number of the batch's first row."""
+
+    def start(self, batch: Batch) -> None:
+        self._batch = batch
+        self.first_wave, self._next_wave = self._next_wave, self._next_wave + batch.size
+        self._issued, self._done = np.zeros((2, len(self._counters), batch.size), np.int64)
+        self._published = np.zeros((_KEPT_SIGNALS, *self._done.shape), np.int64)
+        self._last_signal = np.full(batch.size, _NEVER)
+        """For a wave that has ended. It counts as having signalled every later barrier."""
+        self._passed = np.zeros(batch.size, np.int64)
+        """The waits that every wave of the row's workgroup has behind it."""
+
+    def timeline(self, block: Block) -> _Timeline:
+        if block not in self._timelines:
+            self._timelines[block] = self._trace(block)
+        return self._timelines[block]
+
+    def _trace(self, block: Block) -> _Timeline:
+        issued, done = dict.fromkeys(self._counters, 0), dict.fromkeys(self._counters, -_NEVER)
+        before, signals = {}, []
+
+        def point() -> _Point:
+            return _Point(*np.array([list(issued.values()), list(done.values())])[..., None], len(signals))
+
+        for placed in block.instructions:
+            for name, left in effects.waits(placed, self._counters):
+                done[name] = max(done[name], issued[name] - left)
+            if "BarrierSignal" in placed.resolved.flags:
+                signals.append(point())
+            if placed.resolved.counters:
+                before[placed.address] = point()
+            for name in placed.resolved.counters:
+                issued[name] += 1
+        is_idle = not before and max(done.values()) == -_NEVER
+        invalidates = any(
+            {"CacheControl", "Global"} <= each.resolved.flags and "loadcnt" in each.resolved.counters
+            for each in block.instructions
+        )
+        return _Timeline(before, signals, None if is_idle else point(), invalidates)
+
+    def _done_at(self, point: _Point, rows: Array) -> Array:
+        done: Array = np.maximum(self._done[:, rows], self._issued[:, rows] + point.done)
+        return done
+
+    def advance(self, step: Step) -> None:
+        """Call it while the registers still hold their old values."""
+        timeline, rows = self.timeline(step.block), step.waves
+        for point in timeline.signals:
+            turn = (self._batch.scalars[SIGNALS, rows] + point.signals + 1) % _KEPT_SIGNALS
+            self._published[turn, :, rows] = self._done_at(point, rows).T
+        if timeline.end:
+            self._done[:, rows] = self._done_at(timeline.end, rows)
+            self._issued[:, rows] += timeline.end.issued
+        if step.block.status is Status.ENDED:
+            self._last_signal[rows] = self._batch.scalars[SIGNALS, rows] + len(timeline.signals)
+
+    def note_release(self) -> None:
+        status = self._batch.status
+        passed = self._batch.scalars[WAITS].astype(np.int64) - (status == int(Status.WAITING))
+        passed[status == int(Status.ENDED)] = _NEVER
+        self._passed = passed.reshape(-1, self.per_workgroup).min(1).repeat(self.per_workgroup)
+
+    def site(self, access: Access) -> int:
+        key = access.placed.address, access.space
+        if key not in self._site_numbers:
+            number = self._site_numbers[key] = len(self.sites) + 1  # so that no record is 0
+            if number == _MAX_SITES:
+                raise StofuError(f"check=True follows at most {_MAX_SITES - 1:,} memory instructions")
+            # A flat instruction raises two counters, and the one for its space tells when it is complete.
+            raised = access.placed.resolved.counters
+            name = next(
+                (each for each in raised if (each == "dscnt") == (access.space is Space.LDS)), raised[0]
+            )
+            self.sites[number] = Site(access.placed, access.kind, self.counter_names.index(name))
+            self.site_counters[number] = self.sites[number].counter
+        return self._site_numbers[key]
+
+    def records(self, step: Step, site: int) -> Array:
+        """One for each wave of the step."""
+        placed, _, counter = self.sites[site]
+        earlier = self.timeline(step.block).before[placed.address].issued.item(counter)
+        numbers = self._issued[counter, step.waves] + (earlier + 1)
+        if numbers.max() > _FIELD:
+            raise StofuError(f"check=True follows at most {_FIELD:,} memory operations of one wave")
+        packed: Array = ((step.waves + self.first_wave) << _BITS | numbers).astype(np.uint64)
+        return packed | np.uint64(site << 2 * _BITS)
+
+    def is_known(self, records: Array, rows: Array) -> Array:
+        """Whether a barrier lies between each record and what its row of the batch does now."""
+        own = wave_of(records) - self.first_wave
+        together = own // self.per_workgroup == rows // self.per_workgroup
+        waits = self._batch.scalars[WAITS].take(rows)
+        return together & self._is_published(records, np.where(together, own, rows), waits)
+
+    def is_settled(self, records: Array) -> Array:
+        """Whether a barrier lies between each record of this batch and all that its workgroup will do."""
+        rows = wave_of(records) - self.first_wave
+        return self._is_published(records, rows, self._passed.take(rows))
+
+    def _is_published(self, records: Array, rows: Array, waits: Array) -> Array:
+        published = self._published[waits % _KEPT_SIGNALS, self.site_counters.take(site_of(records)), rows]
+        is_published: Array = (number_of(records) <= published) | (waits > self._last_signal.take(rows))
+        return is_published
+
+    def is_complete(self, records: Array) -> Array:
+        done = self._done[self.site_counters.take(site_of(records)), wave_of(records) - self.first_wave]
+        is_complete: Array = number_of(records) <= done
+        return is_complete
+
+    def standing(self, step: Step, access: Access) -> Standing:
+        point, rows = self.timeline(step.block).before[access.placed.address], step.waves
+        done = self._done_at(point, rows)
+        if access.space is Space.LDS:  # a wave's LDS operations do not overtake one another
+            counter = self.counter_names.index("dscnt")
+            done[counter] = self._issued[counter, rows] + point.issued[counter]
+        waits, signals = self._batch.scalars[WAITS, rows], self._batch.scalars[SIGNALS, rows] + point.signals
+        mates = (rows - rows % self.per_workgroup)[:, None] + np.arange(self.per_workgroup)
+        known = self._published[(waits % _KEPT_SIGNALS)[:, None], :, mates]
+        known[waits[:, None] > self._last_signal[mates]] = _NEVER
+        known[np.arange(len(rows)), rows % self.per_workgroup] = done.T
+        return Standing(rows + self.first_wave, waits, signals, known.astype(np.int64))
+
+
+class Standing(NamedTuple):
+    """Where the waves of a step stand at one of its accesses."""
+
+    waves: Array
+    waits: Array
+    signals: Array
+    known: Array
+    """[wave, wave of its workgroup, counter]: the operations that it knows to be complete."""

@@ -1,0 +1,198 @@
+"""How undefined bits pass through the lane operations, in the manner of Valgrind's Memcheck."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from stofu.sim.batched import lanes
+from stofu.sim.batched.plan import Plan
+from stofu.sim.ir.block import Routine
+from stofu.sim.ir.numeric import function_for
+from stofu.sim.ir.types import BOOL, Array, Type
+from stofu.sim.ir.value import Value, in_order
+
+
+class Taint(NamedTuple):
+    """A value with no undefined bit has None in place of one of these."""
+
+    bits: Array
+    """Set where the value's are undefined. Unsigned, or boolean for a truth value."""
+    origin: Array
+    """For each lane, a number that says where they came from."""
+
+
+Taints: TypeAlias = Sequence[Taint | None]
+ValueOf: TypeAlias = Callable[[Value], Array]
+
+
+def _dtype(type: Type) -> np.dtype[np.generic]:
+    return type.dtype if type is BOOL else type.unsigned.dtype
+
+
+def _bits(taint: Taint | None, type: Type) -> Array:
+    return np.zeros((1, 1), _dtype(type)) if taint is None else taint.bits
+
+
+def _whole(undefined: Array, type: Type) -> Array:
+    """Every bit, in the lanes where `undefined` holds."""
+    return undefined if type is BOOL else np.negative(undefined.astype(_dtype(type)))
+
+
+def any_lane(taints: Taints) -> Array:
+    return reduce(np.logical_or, (taint.bits != 0 for taint in taints if taint))
+
+
+def origin_among(taints: Taints) -> Array:
+    """In each lane, that of the first which is undefined there."""
+    *others, last = filter(None, taints)
+    origin = last.origin
+    for taint in reversed(others):
+        if taint.origin.size > 1 or origin.size > 1 or taint.origin.item() != origin.item():
+            origin = np.where(taint.bits, taint.origin, origin)
+    return origin
+
+
+def _of_wave(taints: Taints) -> Array:
+    """One origin for each wave."""
+    undefined, origin = np.broadcast_arrays(any_lane(taints), origin_among(taints))
+    return np.take_along_axis(origin, undefined.argmax(1)[:, None], 1)
+
+
+class Propagator:
+    def __init__(self, value_of: ValueOf, wave_size: int):
+        self._value_of, self._wave_size = value_of, wave_size
+
+    def through(self, value: Value, taints: Taints) -> Taint | None:
+        """At least one argument has a taint."""
+        if value.op == "select":
+            taint = self._select(value, taints)
+        elif value.op in ("shuffle", "read_lane"):
+            taint = self._shuffle(value, *taints)
+        elif value.op == "ballot":
+            taint = Taint(lanes.ballot(self._wave_size, any_lane(taints)), _of_wave(taints))
+        else:
+            taint = Taint(self._lane_wise(value, taints), origin_among(taints))
+        return taint if taint.bits.any() else None
+
+    def _raw(self, value: Value) -> Array:
+        return self._value_of(value).view(_dtype(value.type))
+
+    def _lane_wise(self, value: Value, taints: Taints) -> Array:
+        op, type, source = value.op, value.type, value.args[0].type
+        bits = [_bits(taint, arg.type) for taint, arg in zip(taints, value.args, strict=True)]
+        if op in ("view", "not"):
+            return bits[0]
+        if op == "lane_bit":
+            return lanes.lane_bit(self._wave_size, np.ascontiguousarray(bits[0]))
+        if not (type.is_float or source.is_float):
+            if op in ("convert", "high", "join"):  # these only move bits, and a sign extends
+                return function_for(op, type, source)(*(each.view(source.dtype) for each in bits)).view(
+                    _dtype(type)
+                )
+            if len(bits) == 2 and (result := self._of_integers(value, *bits)) is not None:
+                return result
+        return _whole(any_lane(taints), type)
+
+    def _of_integers(self, value: Value, first: Array, second: Array) -> Array | None:
+        op, type, either = value.op, value.type, first | second
+        a, b = map(self._raw, value.args)
+        result: Array | None = None
+        if op == "xor":
+            result = either
+        elif op == "and":  # a defined 0 decides the bit
+            result = either & (a | first) & (b | second)
+        elif op == "or":
+            result = either & (~a | first) & (~b | second)
+        elif op in ("add", "sub", "mul"):  # carries only go up
+            result = either | np.negative(either)
+        elif op in ("eq", "ne"):  # one defined bit that differs decides it
+            result = (either != 0) & ((a ^ b) & ~either == 0)
+        elif op in ("shl", "shr"):
+            shifted = function_for(op, type, type)(first.view(type.dtype), b.view(type.dtype))
+            result = shifted.view(_dtype(type)) | _whole(second != 0, type)
+        return result
+
+    def _select(self, value: Value, taints: Taints) -> Taint:
+        condition, (doubt, first, second) = self._value_of(value.args[0]), taints
+        a, b = _bits(first, value.type), _bits(second, value.type)
+        bits = np.where(condition, a, b)
+        present = [taint.origin for taint in (first, second) if taint]
+        origin = np.where(condition, *present) if len(present) == 2 else next(iter(present), None)
+        if doubt is None:
+            assert origin is not None
+            return Taint(bits, origin)
+        unlike = self._raw(value.args[1]) ^ self._raw(value.args[2]) | a | b
+        origin = doubt.origin if origin is None else np.where(doubt.bits, doubt.origin, origin)
+        return Taint(np.where(doubt.bits, unlike, bits), origin)
+
+    def _shuffle(self, value: Value, data: Taint | None, lane: Taint | None) -> Taint:
+        if data:
+            source, rows = self._value_of(value.args[1]), max(len(data.bits), len(data.origin))
+            data = Taint(
+                *(
+                    lanes.shuffle(self._wave_size, lanes.spread(each, rows, self._wave_size), source)
+                    for each in data
+                )
+            )
+        if lane:  # only the bits that number a lane count
+            lane = Taint(_whole(lane.bits & self._wave_size - 1 != 0, value.type), lane.origin)
+        return Taint(_bits(data, value.type) | _bits(lane, value.type), origin_among([lane, data]))
+
+    def through_many(self, value: Value, taints: Taints) -> Taints:
+        """For the operations with several results."""
+        if value.op == "call":
+            return self._call(value.detail, [self._value_of(arg) for arg in value.args], taints)
+        origin = _of_wave(taints)
+        if value.op == "callback":  # it may mix any lanes
+            return [
+                Taint(_whole(any_lane(taints).any(1, keepdims=True), type), origin)
+                for type in value.detail[1]
+            ]
+        # A NaN in place of each undefined element spoils just the rows and columns that use it.
+        marks = (np.where(_bits(taint, BOOL), np.float32("nan"), np.float32(0)) for taint in taints)
+        spoilt = map(np.isnan, lanes.matrix_product(*value.detail, *marks))
+        return [Taint(np.negative(each.astype(np.uint64)), origin) if each.any() else None for each in spoilt]
+
+    def _call(self, routine: Routine, arguments: Sequence[Array], taints: Taints) -> Taints:
+        plan, values = _plan(routine, self._wave_size)
+        slots = plan.new_slots(None, *arguments)
+        plan.run(slots)
+        walk = Walk(lambda value: slots[plan.slots[value]], self._wave_size)
+        walk.taints |= {
+            parameter: taint for parameter, taint in zip(routine.parameters, taints, strict=True) if taint
+        }
+        for value in values:
+            walk.visit(value)
+        return [walk.taints.get(result) for result in routine.results]
+
+
+@lru_cache(maxsize=64)
+def _plan(routine: Routine, wave_size: int) -> tuple[Plan, list[Value]]:
+    return Plan(routine.results, wave_size, routine.parameters, keep=True), in_order(routine.results)
+
+
+class Walk:
+    """The taints of a block's or a routine's values. Visit arguments first."""
+
+    def __init__(self, value_of: ValueOf, wave_size: int):
+        self.taints: dict[Value, Taint] = {}
+        self.results: dict[Value, Taints] = {}
+        """Of the operations that have several."""
+        self._propagator = Propagator(value_of, wave_size)
+
+    def visit(self, value: Value) -> None:
+        taint = None
+        if value.op == "result":
+            taint = self.results[value.args[0]][value.detail] if value.args[0] in self.results else None
+        elif not self.taints.keys().isdisjoint(value.args):
+            taints = [self.taints.get(arg) for arg in value.args]
+            if value.op in ("call", "matrix", "callback"):
+                self.results[value] = self._propagator.through_many(value, taints)
+            else:
+                taint = self._propagator.through(value, taints)
+        if taint:
+            self.taints[value] = taint

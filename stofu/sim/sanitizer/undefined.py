@@ -1,0 +1,266 @@
+"""`uninitialized`: follows undefined bits through registers, LDS and scratch.
+
+Copying them is no fault. They are reported when they reach global memory, an address or a branch.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stofu.backend.layout import Placed
+from stofu.sim.batch import Batch
+from stofu.sim.batched.lanes import spread
+from stofu.sim.batched.transfer import transfer as move
+from stofu.sim.dispatch import Dispatch
+from stofu.sim.ir.block import Access, Block, Space
+from stofu.sim.ir.types import U32, Array
+from stofu.sim.ir.value import Value, in_order
+from stofu.sim.observer import Step, Transfer
+from stofu.sim.registers import SCALARS, SCC, SIGNALS, V0, VGPRS, name_of
+from stofu.sim.sanitizer import effects
+from stofu.sim.sanitizer.log import Log, mention
+from stofu.sim.sanitizer.taint import Taint, Taints, Walk, any_lane, origin_among
+
+_FIRST_LOAD = V0 + VGPRS
+"""Origins below this are register numbers, and those from it stand for loads."""
+
+
+class _Outline(NamedTuple):
+    values: list[Value]
+    """Arguments first, and effects in their order."""
+    inputs: list[Value]
+    read: Array
+    written: Array
+    """Register numbers, each as a column."""
+    is_simple: bool
+    """Whether nothing undefined can come but from its inputs."""
+
+
+class _Registers:
+    """The taints of a batch's registers."""
+
+    def __init__(self, batch: Batch, defined: set[int]):
+        count = V0 + len(batch.vgprs)
+        self.is_dirty = np.ones((count, batch.size), bool)
+        self.is_dirty[[number for number in (*defined, *range(SIGNALS, SCALARS)) if number < count]] = False
+        self._shape = batch.size, batch.dispatch.wave_size
+        self._taints: dict[int, Taint] = {}
+        """Meaningless in the rows that are not dirty."""
+
+    def _storage(self, number: int) -> Taint:
+        if number not in self._taints:
+            shape = self._shape if number >= V0 else (self._shape[0], 1)
+            bits = np.full(shape, 1 if number == SCC else U32.ones, np.uint32)
+            self._taints[number] = Taint(bits, np.full(shape, number, np.uint32))
+        return self._taints[number]
+
+    def read(self, number: int, rows: Array) -> Taint:
+        is_dirty = self.is_dirty[number, rows, None]
+        if number not in self._taints:
+            ones = np.uint32(1 if number == SCC else U32.ones)
+            return Taint(is_dirty * ones, np.full((1, 1), number, np.uint32))
+        bits, origin = self._taints[number]
+        return Taint(bits[rows] * is_dirty, origin[rows])
+
+    def write(self, number: int, rows: Array, taint: Taint | None) -> None:
+        if taint:
+            bits, origin = self._storage(number)
+            bits[rows], origin[rows] = taint
+        self.is_dirty[number, rows] = taint.bits.any(1) if taint else False
+
+    def read_indexed(self, numbers: Array, rows: Array, columns: int) -> Taint:
+        bits, origin = np.zeros((2, len(rows), columns), np.uint32)
+        for number in np.unique(numbers).tolist():
+            own = np.broadcast_to(numbers[:, 0] == number, len(rows))
+            bits[own], origin[own] = self.read(number, rows[own])
+        return Taint(bits, origin)
+
+    def write_indexed(self, numbers: Array, rows: Array, taint: Taint | None) -> None:
+        for number in np.unique(numbers).tolist():
+            own = np.broadcast_to(numbers[:, 0] == number, len(rows))
+            part = taint and Taint(*(spread(each, len(rows), each.shape[1])[own] for each in taint))
+            self.write(number, rows[own], part)
+
+
+class UndefinedValues:
+    def __init__(self, dispatch: Dispatch, log: Log):
+        self._dispatch, self._log = dispatch, log
+        self._outlines: dict[Block, _Outline] = {}
+        self._transfers: dict[Access, Transfer] = {}
+        self._load_origins: dict[tuple[int, Space], int] = {}
+
+    def start(self, batch: Batch) -> None:
+        self._batch = batch
+        self._registers = _Registers(batch, self._dispatch.defined_registers)
+        self._memories = {
+            Space.LDS: np.full_like(batch.lds, 255),
+            Space.SCRATCH: np.full_like(batch.scratch, 255),
+        }
+
+    def access(self, step: Step, transfer: Transfer) -> None:
+        if transfer.access.space in self._memories:
+            self._transfers[transfer.access] = transfer
+
+    def computed(self, step: Step) -> None:
+        block, rows, registers = step.block, step.waves, self._registers
+        outline = self._outlines.get(block) or self._outlines.setdefault(block, self._outline(block))
+        dirty = np.flatnonzero(registers.is_dirty[outline.read, rows].any(1)).tolist()
+        walk = Walk(step.value, self._dispatch.wave_size)
+        for value in map(outline.inputs.__getitem__, dirty):
+            walk.taints[value] = registers.read(value.detail, rows)
+        for value in outline.values if dirty or not outline.is_simple else ():
+            self._visit(step, walk, value)
+        self._transfers.clear()
+        if taint := walk.taints.get(block.next):
+            self._report(step, block.instructions[-1], "decides where this goes", [taint])
+        registers.is_dirty[outline.written, rows] = False
+        for number, value in block.writes.items() if walk.taints else ():
+            if value in walk.taints:
+                registers.write(number, rows, walk.taints[value])
+        for numbers, value in block.indexed_writes:
+            self._check_index(step, walk, numbers)
+            registers.write_indexed(step.value(numbers), rows, walk.taints.get(value))
+
+    def _outline(self, block: Block) -> _Outline:
+        indexed = [value for pair in block.indexed_writes for value in pair]
+        values = in_order([*block.effects, block.next, *block.writes.values(), *indexed])
+        inputs = [value for value in values if value.op == "register"]
+        read, written = (
+            np.array(each, np.intp)[:, None] for each in ([v.detail for v in inputs], list(block.writes))
+        )
+        is_local = any(value.op == "access" and value.detail.space in self._memories for value in values)
+        return _Outline(
+            [value for value in values if value.args], inputs, read, written, not (is_local or block.indexed)
+        )
+
+    def _visit(self, step: Step, walk: Walk, value: Value) -> None:
+        if value.op == "access":
+            self._follow_access(step, walk, value)
+        elif value.op == "indexed":
+            self._check_index(step, walk, value.args[0])
+            columns = self._dispatch.wave_size if value.varying else 1
+            walk.taints[value] = self._registers.read_indexed(step.value(value.args[0]), step.waves, columns)
+        elif value.op != "check":
+            walk.visit(value)
+
+    def _check_index(self, step: Step, walk: Walk, numbers: Value) -> None:
+        if taint := walk.taints.get(numbers):
+            self._report(step, step.block.instructions[0], "picks a register", [taint])
+
+    def _follow_access(self, step: Step, walk: Walk, value: Value) -> None:
+        access: Access = value.detail
+        low, high, mask, *data = map(walk.taints.get, value.args)
+        if low or high or mask or any(data):
+            self._check_access(step, access, step.value(value.args[2]), [low, high], mask, data)
+        if transfer := self._transfers.get(access):
+            loaded = self._move(step, transfer, data)
+            if any(loaded):
+                walk.results[value] = loaded
+
+    def _check_access(
+        self, step: Step, access: Access, lanes: Array, address: Taints, mask: Taint | None, data: Taints
+    ) -> None:
+        if access.space is Space.BARRIER:
+            return
+        if self._report(step, access.placed, "is part of the address", address, lanes):
+            return
+        if access.space is Space.GLOBAL and access.kind != "load":
+            stored = np.uint32((1 << 8 * min(access.size, 4)) - 1) if access.kind == "store" else None
+            for word, taint in enumerate(data):
+                kept = taint and (taint if stored is None else taint._replace(bits=taint.bits & stored))
+                if self._report(
+                    step, access.placed, "is stored", [kept], lanes > word if access.ragged else lanes
+                ):
+                    return
+        self._report(step, access.placed, "decides which lanes take part", [mask])
+
+    def _move(self, step: Step, transfer: Transfer, data: Taints) -> Taints:
+        """Does to the taints of LDS or scratch what the access did to their contents."""
+        access, memory = transfer.access, self._memories[transfer.access.space]
+        columns, stride = self._dispatch.wave_size, memory.shape[-1]
+        owners = (
+            transfer.waves * columns + transfer.lanes
+            if memory.ndim == 3
+            else transfer.waves // self._batch.waves_per_workgroup
+        )
+        offsets = owners * stride + transfer.addresses.view(np.int64)
+
+        def entries() -> tuple[Array, Array]:
+            return np.searchsorted(step.waves, transfer.waves), transfer.lanes
+
+        def pick(taint: Taint | None) -> Array:
+            return (
+                spread(taint.bits, len(step.waves), columns)[entries()]
+                if taint
+                else np.zeros(len(offsets), np.uint32)
+            )
+
+        def restore(bits: Array) -> Taint | None:
+            if not bits.any():
+                return None
+            full = np.zeros((len(step.waves), 1 if access.scalar else columns), bits.dtype)
+            full[entries()] = bits
+            origin = self._load_origins.setdefault(
+                (access.placed.address, access.space), len(self._load_origins)
+            )
+            return Taint(full, np.full((1, 1), _FIRST_LOAD + origin, np.uint32))
+
+        if access.combine:
+            return [
+                restore(
+                    _update(
+                        access,
+                        memory.ravel(),
+                        offsets,
+                        any(data) and np.any([pick(each) != 0 for each in data], 0),
+                    )
+                )
+            ]
+        return list(map(restore, move(access, access.size, memory.ravel(), offsets, list(map(pick, data)))))
+
+    def _report(
+        self, step: Step, placed: Placed, use: str, taints: Taints, lanes: Array | None = None
+    ) -> bool:
+        if not any(taints):
+            return False
+        undefined = any_lane(taints) if lanes is None else any_lane(taints) & (lanes != 0)
+        undefined = spread(undefined, len(step.waves), undefined.shape[1])
+        undefined = undefined & (step.waves <= self._batch.first_stopped)[:, None]
+        if not undefined.any():
+            return False
+        index, lane = divmod(int(undefined.argmax()), undefined.shape[1])
+        origin = spread(origin_among(taints), len(step.waves), self._dispatch.wave_size).item(index, lane)
+        source, what = self._explain(origin, placed)
+        self._log.add(
+            "uninitialized",
+            [placed, source] if source and source is not placed else [placed],
+            f"{placed.resolved.spec.mnemonic}: an undefined value {use}; it comes from {what}",
+            step.waves.item(index),
+            lane=lane if undefined.shape[1] > 1 else None,
+            count=int(undefined.any(1).sum()),
+        )
+        return True
+
+    def _explain(self, origin: int, user: Placed) -> tuple[Placed | None, str]:
+        instructions = self._dispatch.program.image.instructions
+        if origin >= _FIRST_LOAD:
+            address, space = list(self._load_origins)[origin - _FIRST_LOAD]
+            return instructions[
+                address
+            ], f"{mention(instructions[address])}, which read {space.value} that held no defined value"
+        earlier = (placed for placed in reversed(instructions.values()) if placed.address <= user.address)
+        reader = next((placed for placed in earlier if 2 * origin in effects.reads(placed.resolved)), None)
+        return reader, f"{name_of(origin)}, which was never written" + " in that lane" * (origin >= V0)
+
+
+def _update(access: Access, memory: Array, offsets: Array, data_is_undefined: Array | bool) -> Array:
+    """An atomic's effect on the taints. Returns those of the old values."""
+    assert access.combine
+    words, index = memory.view(f"u{access.size}"), offsets // access.size
+    old = words[index]
+    if access.combine.parameters[0] not in set(in_order(access.combine.results)):  # an exchange
+        words[index] = 0
+    words[index[(old != 0) & (words[index] != 0) | data_is_undefined]] = np.iinfo(words.dtype).max
+    return old

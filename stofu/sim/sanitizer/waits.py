@@ -1,0 +1,159 @@
+"""`missing-wait`, on the path that each wave takes.
+
+What is in flight depends only on that path, so waves share states, and each step from a state through a
+block is worked out once.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from stofu.backend.layout import Placed
+from stofu.sim.batch import Batch
+from stofu.sim.dispatch import Dispatch
+from stofu.sim.ir.block import Block
+from stofu.sim.ir.value import in_order
+from stofu.sim.observer import Step
+from stofu.sim.registers import name_of
+from stofu.sim.sanitizer import effects
+from stofu.sim.sanitizer.effects import Half
+from stofu.sim.sanitizer.log import Log, mention
+
+_MAX_STATES = 1 << 16
+
+
+class _Load(NamedTuple):
+    """An operation that has yet to write its registers."""
+
+    address: int
+    counter: str
+    age: int
+    """How many operations the counter has taken since."""
+    halves: frozenset[Half]
+
+
+class _Miss(NamedTuple):
+    placed: Placed
+    load: _Load
+    half: Half
+    is_read: bool
+
+
+_State: TypeAlias = tuple[_Load, ...]
+
+
+class MissingWaits:
+    def __init__(self, dispatch: Dispatch, log: Log):
+        self._log, self._counters = log, dispatch.program.target.counters
+        self._instructions = dispatch.program.image.instructions
+        self._states: list[_State] = [()]
+        self._numbers: dict[_State, int] = {(): 0}
+        self._steps: dict[tuple[int, Block, frozenset[Half]], tuple[int, list[_Miss]]] = {}
+
+    def start(self, batch: Batch) -> None:
+        self._state_of = np.zeros(batch.size, np.intp)
+
+    def computed(self, step: Step) -> None:
+        if len(self._states) > _MAX_STATES:
+            self._forget()
+        states = self._state_of[step.waves]
+        indexed = _indexed_halves(step) if step.block.indexed else frozenset()
+        if len(states) == 1 or states.min() == states.max():
+            groups = [(states.item(0), step.waves)]
+        else:
+            groups = [(state, step.waves[states == state]) for state in np.unique(states).tolist()]
+        for state, rows in groups:
+            key = state, step.block, indexed
+            if key not in self._steps:
+                self._steps[key] = self._walk(*key)
+            self._state_of[rows], misses = self._steps[key]
+            for miss in misses:
+                self._report(miss, rows.item(0), len(rows))
+
+    def _forget(self) -> None:
+        """Data-dependent loops can make new states without end."""
+        kept, self._state_of = np.unique(self._state_of, return_inverse=True)
+        self._states = [(), *(self._states[number] for number in kept)]
+        self._state_of += 1
+        self._numbers = {state: number for number, state in enumerate(self._states)}
+        self._steps = {}
+
+    def _walk(self, number: int, block: Block, indexed: frozenset[Half]) -> tuple[int, list[_Miss]]:
+        state, misses = self._states[number], []
+        for placed in block.instructions:
+            for counter, left in effects.waits(placed, self._counters):
+                state = self._after_wait(state, counter, left)
+            if "BarrierWait" in placed.resolved.flags:  # the barrier has answered, SCC and all
+                state = tuple(load for load in state if not self._is_signal(load))
+            if state:
+                found = _misses(placed, state, indexed)
+                misses += found
+                for miss in found:  # go on as if the fix were there, so that one mistake gives one finding
+                    state = self._after_wait(state, miss.load.counter, self._enough(miss.load))
+            for counter in placed.resolved.counters:
+                state = self._after_issue(state, counter, placed)
+        if state not in self._numbers:
+            self._numbers[state] = len(self._states)
+            self._states.append(state)
+        return self._numbers[state], misses
+
+    def _is_signal(self, load: _Load) -> bool:
+        return "BarrierSignal" in self._instructions[load.address].resolved.flags
+
+    @staticmethod
+    def _after_wait(state: _State, counter: str, left: int) -> _State:
+        return tuple(load for load in state if load.counter != counter or load.age < left)
+
+    def _after_issue(self, state: _State, counter: str, placed: Placed) -> _State:
+        most = self._counters[counter].maximum
+        aged = (
+            load._replace(age=min(load.age + 1, most)) if load.counter == counter else load for load in state
+        )
+        written = frozenset(effects.writes(placed.resolved))
+        return (*aged, _Load(placed.address, counter, 0, written)) if written else tuple(aged)
+
+    def _enough(self, load: _Load) -> int:
+        """The weakest count that covers the load."""
+        counter = self._counters[load.counter]
+        return min(load.age, counter.maximum - 1) if counter.in_order else 0
+
+    def _report(self, miss: _Miss, row: int, count: int) -> None:
+        source, counter = self._instructions[miss.load.address], miss.load.counter
+        # Tools disagree on whether two loads of one counter may write one register.
+        in_line = not miss.is_read and counter in miss.placed.resolved.counters
+        action = "read" if miss.is_read else "overwritten"
+        self._log.add(
+            "missing-wait",
+            [miss.placed, source],
+            f"{name_of(miss.half // 2)} is {action} while {mention(source)} may still be writing it",
+            row,
+            fix=f"s_wait_{counter} {self._enough(miss.load)}",
+            severity="warning" if in_line else "error",
+            count=count,
+        )
+
+
+def _misses(placed: Placed, state: _State, indexed: frozenset[Half]) -> list[_Miss]:
+    """For each counter, the newest load that the instruction needs: a wait for it covers the older ones."""
+    read = effects.reads(placed.resolved) | indexed
+    touched = read | effects.writes(placed.resolved)
+    found: dict[tuple[str, bool], _Miss] = {}
+    for load in state:
+        if not load.halves.isdisjoint(touched):
+            is_read = not load.halves.isdisjoint(read)
+            found[load.counter, is_read] = _Miss(
+                placed, load, min(load.halves & (read if is_read else touched)), is_read
+            )
+    return list(found.values())
+
+
+def _indexed_halves(step: Step) -> frozenset[Half]:
+    """Those of the registers that M0 picks."""
+    block = step.block
+    roots = [*block.writes.values(), *(value for _, value in block.indexed_writes)]
+    picks = [value.args[0] for value in in_order(roots) if value.op == "indexed"]
+    picks += [number for number, _ in block.indexed_writes]
+    numbers = {number for pick in picks for number in step.value(pick).ravel().tolist()}
+    return frozenset(half for number in numbers for half in effects.halves_of(number))
