@@ -90,11 +90,12 @@ class LaneMasks:
         self.wanted_after[block.span[-1]] = frozenset(wanted)
         for index in reversed(block.span):
             resolved = self.flow.resolved[index]
+            writes = accesses(resolved, self.flow.wave_size).writes
             if block.outside and index == block.span[-1]:
                 formulas = dict.fromkeys(wanted, _Formula(_UNKNOWN))
             elif "IndirectRegister" in resolved.flags and "SALU" in resolved.flags:
                 formulas = dict.fromkeys(wanted.keys() - EXEC, _Formula(_UNKNOWN))
-            elif accesses(resolved, self.flow.wave_size).writes.isdisjoint(wanted):
+            elif writes.isdisjoint(wanted) and writes.isdisjoint(EXEC):
                 continue
             else:
                 every = _formulas(resolved, self.flow.wave_size, self.home)

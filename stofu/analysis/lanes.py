@@ -132,10 +132,14 @@ class Lanes:
             resolved = self.flow.resolved[index]
             reads, writes = self.accesses[index] if active else _when_off(resolved, self.flow.wave_size)
             if index in self.hidden:
-                unseen = self.named if "IndirectRegister" in resolved.flags else self.physical
+                indexes_virtual = "IndirectRegister" in resolved.flags and self._names_virtual(index)
+                unseen = self.named if indexes_virtual else self.physical
                 reads, writes = reads | unseen, writes | unseen
             if reads or writes:
                 yield Step(index, reads, writes)
+
+    def _names_virtual(self, index: int) -> bool:
+        return any(register.virtual for register in self.flow.ops[index].instruction.registers())
 
 
 def sees_inactive_lanes(resolved: Resolved) -> bool:
@@ -237,5 +241,5 @@ class _Explorer:
             return starts
         if "Conditional" not in last.flags or last.spec.truth is None:
             return starts
-        falls_through, taken = starts
-        return [taken if last.spec.truth >> 1 & 1 else falls_through]
+        taken = bool(last.spec.truth >> 1 & 1)
+        return [start for start in starts if (start != block.span.stop) == taken]

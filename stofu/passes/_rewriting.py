@@ -16,6 +16,7 @@ from stofu.analysis.editing import Editor, editors
 from stofu.analysis.hazards import Kind, expert_mode_switch, find_hazards
 from stofu.analysis.listing import Obstacle
 from stofu.analysis.paths import Paths
+from stofu.dialects.code import KernelOp
 from stofu.files import collector_paused
 from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Register, Symbolic
@@ -51,16 +52,17 @@ def _hazard_kinds(flow: ControlFlow) -> set[Kind]:
 
 
 def side_entrances(flows: list[ControlFlow]) -> dict[ControlFlow, Obstacle]:
-    """The functions with a label that another function's instruction names."""
+    """The kernels and the inner labels that another function's instruction names."""
     owners = {
         label: flow for flow in flows for label, offset in flow.labels.items() if 0 < offset < flow.size
     }
+    owners |= {flow.code.symbol: flow for flow in flows if isinstance(flow.code, KernelOp)}
     entrances = {}
     for flow in flows if len(flows) > 1 else ():
         for op in flow.ops:
             texts = (each.text for each in op.instruction.plain_operands() if isinstance(each, Symbolic))
             for name in names_in(" ".join(texts)):
-                if name in owners and name not in flow.labels:
+                if owners.get(name, flow) is not flow and name not in flow.labels:
                     entrances[owners[name]] = Obstacle(op, f"other code enters it at '{name}'")
     return entrances
 
@@ -141,10 +143,5 @@ def without_halves(instruction: Instruction, dropped: list[bool], target: Target
         return instruction
     kept = instruction.dual if dropped[0] else instruction
     assert kept
-    spec = _single_forms(target).get(target.spec(kept.name).mnemonic)
+    spec = target.singles.get(target.spec(kept.name).mnemonic)
     return replace(kept, name=spec, dual=None) if spec else instruction
-
-
-@lru_cache(maxsize=8)
-def _single_forms(target: Target) -> dict[str, str]:
-    return {spec.dual: name for name, spec in target.specs.items() if spec.dual}

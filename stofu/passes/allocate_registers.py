@@ -31,6 +31,7 @@ from stofu.passes.allocation.in_flight import accesses_in_flight
 from stofu.passes.allocation.interference import Cell, cells_of
 from stofu.passes.allocation.placing import place
 from stofu.passes.allocation.reservations import Reservations
+from stofu.passes.allocation.shortage import refuse_if_hopeless
 from stofu.passes.scheduling.budget import check_max_vgprs
 
 
@@ -56,23 +57,35 @@ class AllocateRegisters(ModulePass):
                 rewrite(editor, transform)
 
 
-def allocate(editor: Editor, max_vgprs: int | None = None, reservations: Reservations | None = None) -> bool:
-    """Says whether there was anything to allocate. If the code does not fit, it stays as it was."""
+def allocate(
+    editor: Editor,
+    max_vgprs: int | None = None,
+    *,
+    quick: bool = False,
+    reservations: Reservations | None = None,
+) -> bool:
+    """Says whether there was anything to allocate. If the code does not fit, it stays as it was.
+
+    A `quick` search takes the first allocation that fits, and gives up sooner.
+    """
     flow, banks = editor.flow, _virtual_banks(editor)
-    if max_vgprs is not None:
-        _require_pinned_below(editor, max_vgprs)
+    reservations = reservations or Reservations.around(editor)
+    if max_vgprs is not None and isinstance(editor.code, KernelOp):
+        _require_pinned_below([editor, *reservations.callees_of(editor)], max_vgprs)
     if not banks:
         return False
     if obstacle := doubt(flow):
         raise obstacle.error("allocate registers")
-    reservations = reservations or Reservations.around(editor)
     liveness = Liveness(flow)
+    limits = {bank: flow.target.arch.limit(bank) for bank in banks}
+    if "v" in limits and max_vgprs is not None:
+        limits["v"] = min(limits["v"], max_vgprs)
+    for bank, limit in limits.items():
+        refuse_if_hopeless(liveness, bank, limit)
     in_flight = accesses_in_flight(liveness.lanes)
     positions: dict[Cell, int] = {}
-    for bank in banks:
-        limit = flow.target.register_limit(bank)
-        limit = min(limit, max_vgprs or limit) if bank == "v" else limit
-        positions |= place(liveness, bank, limit, in_flight, reservations.of(editor, bank))
+    for bank, limit in limits.items():
+        positions |= place(liveness, bank, limit, in_flight, reservations.of(editor, bank), quick=quick)
     allocated = _renamed(editor, positions)
     check_allocation(liveness.lanes, allocated)
     _apply(editor, allocated)
@@ -86,12 +99,13 @@ def _virtual_banks(editor: Editor) -> list[str]:
     return sorted({register.bank for register in registers if register.virtual}, reverse=True)
 
 
-def _require_pinned_below(editor: Editor, max_vgprs: int) -> None:
-    for op in editor.flow.ops:
+def _require_pinned_below(linked: list[Editor], max_vgprs: int) -> None:
+    """`linked` is a kernel and its callees."""
+    for op in (op for editor in linked for op in editor.flow.ops):
         for register in op.instruction.registers():
             if register.bank == "v" and not register.virtual and register.end > max_vgprs:
                 problem = f"{register} is a physical register, which stays where it is"
-                raise error_at(op, f"{editor.code.symbol} does not fit in {max_vgprs} VGPRs: {problem}")
+                raise error_at(op, f"{linked[0].code.symbol} does not fit in {max_vgprs} VGPRs: {problem}")
 
 
 def _renamed(editor: Editor, positions: dict[Cell, int]) -> list[Instruction]:

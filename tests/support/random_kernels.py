@@ -46,6 +46,10 @@ _SCALAR = [
 ]
 
 
+_LOGIC = ["and", "or", "xor", "nand", "nor", "xnor", "and_not1", "or_not1"]
+_EXEC_LOGIC = [f"{name}_saveexec" for name in (*_LOGIC, "and_not0", "or_not0")] + ["and_not1_wrexec"]
+
+
 def random_kernel(seed, size=60, *, virtual=False, wave_size=32, vgprs=16, waits=True):
     """A kernel of about `2 * size` instructions, whose data is in `vgprs` registers (16 or more)."""
     module = stofu.loads(_Writer(random.Random(seed), virtual, wave_size, vgprs).kernel(size))
@@ -150,6 +154,7 @@ class _Writer:
             self.uniform_loop,
             self.divergent_loop,
             self.whole_wave,
+            self.scrambled,
         ]
         while count > 0:
             inner = 0
@@ -317,6 +322,22 @@ class _Writer:
         self.emit(f"s_mov_{self.bits} {saved}, {self.exec}", f"s_mov_{self.bits} {self.exec}, {lanes}")
         self.nested(count)
         self.emit(f"s_mov_{self.bits} {self.exec}, {saved}")
+
+    def scrambled(self, count):
+        """Mask logic with no structure."""
+        saved, spare, bits = self.mask(), self.mask(1), self.bits
+        self.emit(f"s_mov_{bits} {saved}, {self.exec}")
+        self.compare(spare)
+        for part in (count // 3, count // 3, count - count // 3 * 2):
+            for _ in range(self.rng.randint(1, 2)):
+                first, second = (self.rng.choice([saved, spare, self.exec, self.vcc, -1]) for _ in range(2))
+                result = self.rng.choice([spare, self.exec])
+                plain = f"s_{self.rng.choice(_LOGIC)}_{bits} {result}, {first}, {second}"
+                self.emit(
+                    self.rng.choice([plain, f"s_{self.rng.choice(_EXEC_LOGIC)}_{bits} {spare}, {first}"])
+                )
+            self.skipping(part)
+        self.emit(f"s_mov_{bits} {self.exec}, {saved}")
 
     def uniform_if(self, count):
         other, after = self.label(), self.label()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Apart(NamedTuple):
 @lru_cache(maxsize=256)
 def every(step: int, first: int) -> int:
     """The positions that equal `first` modulo `step`, as a bit set."""
-    return sum(1 << position for position in range(first % step, _POSITIONS, step))
+    return sum(1 << position for position in range(first, _POSITIONS, step))
 
 
 class Constraints:
@@ -67,6 +67,17 @@ class Constraints:
         for index in range(len(flow)):
             self._note(index, _LOOP_WEIGHT ** depths[flow.block_of[index].index])
         self.groups = [self._group(cluster) for cluster in clusters(self.first_use)]
+
+    def in_banks(self, numbers: Mapping[Cell, int]) -> list[Group]:
+        """The groups, held to the banks that these numbers would give them."""
+        groups = []
+        for group in self.groups:
+            rules = (rule for cell, _ in group.members for rule in self.apart.get(cell, ()))
+            banks = max((rule.banks for rule in rules), default=1)
+            groups.append(
+                replace(group, starts=group.starts & every(banks, numbers[group.members[0][0]] % banks))
+            )
+        return groups
 
     def _note(self, index: int, weight: int) -> None:
         instruction, resolved = self.flow.ops[index].instruction, self.flow.resolved[index]
@@ -107,7 +118,8 @@ class Constraints:
         starts = every(1, 0)
         for register in cluster:
             offset = register.index - base
-            starts &= every(self.flow.target.alignment(self.bank, register.count), -offset)
+            step = self.flow.target.arch.alignment(self.bank, register.count)
+            starts &= every(step, -offset % step)
             if register in self.narrow:
                 starts &= (1 << _NARROW_REACH) - 1 >> offset
             if not starts:

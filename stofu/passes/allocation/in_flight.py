@@ -34,6 +34,8 @@ class _Loads:
         target = self.flow.target
         self.counters = target.counters if "Lint" in target.arch.features else {}
         """Empty where the target's waits are not understood."""
+        self.calls = any(block.outside for block in self.flow.blocks)
+        """If so, a use with no wait may rest on one in a callee, which says nothing of younger loads."""
 
     def overlaps(self) -> Iterator[Overlap]:
         for block, ages in self._settle().items():
@@ -100,7 +102,7 @@ class _Loads:
         for (load, counter), age in list(ages.items()):
             if not awaited.isdisjoint(self.lanes.accesses[load].writes):
                 del ages[load, counter]
-                if self._in_order(counter):
+                if self._in_order(counter) or (counter in self.counters and not self.calls):
                     counts[counter] = min(age, counts.get(counter, age))
         for key in [key for key, age in ages.items() if age >= counts.get(key[1], age + 1)]:
             del ages[key]

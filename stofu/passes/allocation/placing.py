@@ -13,46 +13,54 @@ from stofu.passes.allocation.coalescing import coalesced
 from stofu.passes.allocation.groups import Constraints
 from stofu.passes.allocation.in_flight import Overlap
 from stofu.passes.allocation.interference import Cell, Interference
-from stofu.passes.allocation.search import Placement, Search
+from stofu.passes.allocation.search import Aim, Placement, Search
 from stofu.passes.allocation.shortage import peak, shortage
 
 ORIGIN_STRIDE = 1000
 """`virtualize-registers` turns `v12` into `vv1012`, `vv2012` and so on: an allocation to fall back on."""
 
-_HOPELESS = 4
-"""Pressure can exceed the registers needed, since copies share one, but not by this factor."""
+_EFFORT = 3_000_000
+_EFFORT_TO_FIT = 20_000_000
 
 
 def place(
-    liveness: Liveness, bank: str, limit: int, in_flight: list[Overlap], reserved: int
+    liveness: Liveness, bank: str, limit: int, in_flight: list[Overlap], reserved: int, *, quick: bool
 ) -> dict[Cell, int]:
     """The number of each cell. `reserved` is the bit set of registers that nothing may take."""
     pressure, _ = peak(liveness, bank)
-    if pressure > _HOPELESS * liveness.flow.target.register_limit(bank):
-        raise shortage(liveness, bank, limit, None)
     interference = Interference(liveness, bank, in_flight)
     numbers = {cell: _number(cell) for cell in interference.cells(interference.units)}
     pinned = {cell: number for cell, number in numbers.items() if not is_virtual(cell)}
     search = Search(Constraints(liveness.flow, bank), interference.neighbours, pinned, reserved)
+    least = max(pressure, max(pinned.values(), default=0) + 1)
     # SGPRs cost no occupancy, so for them it is enough to fit.
-    enough = limit if bank == "s" else min(max(pressure, max(pinned.values(), default=0) + 1), limit)
-    best = min(_candidates(search, numbers, enough, limit), key=partial(_demerit, search, limit))
-    if best.stuck or best.size > limit:
+    enough = limit if quick or bank == "s" else min(least, limit)
+    aim = Aim(enough, limit, _EFFORT, _EFFORT if quick or pressure > limit else _EFFORT_TO_FIT)
+    found = []
+    for placement in _candidates(search, numbers, aim):
+        found.append(placement)
+        if placement.fits(enough):
+            break
+    best = min(found, key=partial(_demerit, search, limit))
+    if not best.fits(limit):
         raise shortage(liveness, bank, limit, None if best.stuck else best.size)
     return best.positions
 
 
-def _candidates(search: Search, numbers: dict[Cell, int], enough: int, limit: int) -> Iterator[Placement]:
+def _candidates(search: Search, numbers: dict[Cell, int], aim: Aim) -> Iterator[Placement]:
+    constraints = search.constraints
     origins = {cell: number % ORIGIN_STRIDE for cell, number in numbers.items()}
     preferred = {}
-    if search.constraints.bank == "s":  # an SGPR that stays where it was needs no new s_wait_alu
+    if constraints.bank == "s":  # an SGPR that stays where it was needs no new s_wait_alu
         preferred = {cell: origins[cell] for cell, number in numbers.items() if number >= ORIGIN_STRIDE}
-    groups, joined = search.constraints.groups, coalesced(search.constraints, search.neighbours)
-    yield (first := search.best(joined, enough, limit, preferred))
-    if first.stuck or first.size > enough:
-        if len(joined) < len(groups):
-            yield search.best(groups, enough, limit, preferred)
-        yield search.at(origins)
+    joined = coalesced(constraints, search.neighbours)
+    yield (first := search.best(joined, aim._replace(effort_to_fit=aim.effort), preferred))
+    banked = None
+    if first.stuck and constraints.apart:  # many pairs make the choice of banks a hard puzzle of its own
+        yield (banked := search.best(constraints.in_banks(origins), aim, preferred))
+    if (not banked or banked.stuck) and (len(joined) < len(constraints.groups) or not first.fits(aim.limit)):
+        yield search.best(constraints.groups, aim, preferred)
+    yield search.at(origins)
 
 
 def _demerit(search: Search, limit: int, placement: Placement) -> tuple[int, ...]:

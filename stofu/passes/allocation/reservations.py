@@ -30,13 +30,15 @@ class Reservations:
         alone = isinstance(editor.code, KernelOp) and not any(each.outside for each in editor.flow.blocks)
         return cls([editor] if alone or not isinstance(root, Operation) else editors(root))
 
+    def callees_of(self, editor: Editor) -> list[Editor]:
+        """At any depth."""
+        callees = _closure([self._by_symbol[editor.code.symbol]], self._callees.__getitem__)
+        return sorted(callees, key=lambda each: each.code.symbol)
+
     def of(self, editor: Editor, bank: str) -> int:
         """As a bit set."""
         own = self._by_symbol[editor.code.symbol]
-        callees, callers = (
-            _closure([own], self._callees.__getitem__),
-            _closure([own], self._callers.__getitem__),
-        )
+        callees, callers = set(self.callees_of(own)), _closure([own], self._callers.__getitem__)
         self._require_known(own, callees)
         reserved = _indexed(editor.flow, bank)
         for other in (callers | callees | _closure(callers, self._callees.__getitem__)) - {own}:
@@ -108,4 +110,4 @@ def _indexed(flow: ControlFlow, bank: str) -> int:
         return 0
     descriptor = flow.code.descriptor if isinstance(flow.code, KernelOp) else None
     declared = (descriptor or {}).get(f"next_free_{bank}gpr", 0)
-    return (1 << max(_named(flow, bank).bit_length(), min(declared, flow.target.register_limit(bank)))) - 1
+    return (1 << max(_named(flow, bank).bit_length(), min(declared, flow.target.arch.limit(bank)))) - 1

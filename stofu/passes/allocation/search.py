@@ -16,10 +16,17 @@ from stofu.analysis.accesses import is_virtual
 from stofu.passes.allocation.groups import Constraints, Group, every
 from stofu.passes.allocation.interference import Cell
 
-_EFFORT = 3_000_000
-"""Neighbours looked at by the attempts that only improve a result that fits."""
 _MOST_ATTEMPTS = 60
-_ATTEMPTS_TO_FIT = 24
+_CELL_COST = 100  # placing a cell takes about as long as looking at this many neighbours
+
+
+class Aim(NamedTuple):
+    enough: int
+    """A size at which the search ends."""
+    limit: int
+    effort: int
+    """How many neighbours it may look at, to make smaller what fits the limit."""
+    effort_to_fit: int
 
 
 @dataclass
@@ -29,6 +36,9 @@ class Placement:
     """One more than the highest position."""
     stuck: list[Group] = field(default_factory=list)
     """The groups for which no start kept every rule."""
+
+    def fits(self, limit: int) -> bool:
+        return not self.stuck and self.size <= limit
 
 
 class _Parity(NamedTuple):
@@ -55,22 +65,18 @@ class Search:
         for first, second in sorted(constraints.copies, key=constraints.copies.__getitem__, reverse=True):
             self.partners[first].append(second)
             self.partners[second].append(first)
-        self._cost = sum(len(each) + 20 for cell, each in neighbours.items() if is_virtual(cell))
+        self._cost = sum(len(each) + _CELL_COST for cell, each in neighbours.items() if is_virtual(cell))
 
-    def best(self, groups: list[Group], enough: int, limit: int, preferred: Mapping[Cell, int]) -> Placement:
-        """The search ends at a size of `enough`, and tries harder while the size is over `limit`.
-
-        Only the first attempt heeds the `preferred` positions, which may leave gaps.
-        """
+    def best(self, groups: list[Group], aim: Aim, preferred: Mapping[Cell, int]) -> Placement:
+        """Only the first attempt heeds the `preferred` positions, which may leave gaps."""
         parities = self._parities(groups)
         order = sorted(groups, key=lambda each: (-len(each.slots), each.first_use))
-        best = latest = self._attempt(order, parities, enough, preferred)
+        best = latest = self._attempt(order, parities, aim.enough, preferred)
         for count in range(1, _MOST_ATTEMPTS):
-            fits = not best.stuck and best.size <= limit
-            spent = count * self._cost > _EFFORT and (fits or count >= _ATTEMPTS_TO_FIT)
-            if spent or (fits and best.size <= enough):
+            effort = aim.effort if best.fits(aim.limit) else aim.effort_to_fit
+            if best.fits(aim.enough) or count * self._cost > effort:
                 break
-            goal = max(enough, min(best.size - 1, limit))
+            goal = max(aim.enough, min(best.size - 1, aim.limit))
             order.sort(key=_comes_later(latest, goal))
             latest = self._attempt(order, parities, goal, {})
             best = min(best, latest, key=lambda each: (len(each.stuck), each.size))

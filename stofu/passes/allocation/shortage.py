@@ -12,12 +12,20 @@ from stofu.errors import StofuError
 from stofu.isa.operands import Register
 
 _MOST_LISTED = 64
+_HOPELESS = 4
+"""Pressure can exceed the registers needed, since copies share one, but not by this factor."""
 
 
 def peak(liveness: Liveness, bank: str) -> tuple[int, int]:
     """The highest pressure, and the first instruction that has it."""
     counts = [each.scalar if bank == "s" else each.vector for each in liveness.pressure]
     return max(counts), counts.index(max(counts))
+
+
+def refuse_if_hopeless(liveness: Liveness, bank: str, limit: int) -> None:
+    """The work that follows grows with the square of the pressure."""
+    if peak(liveness, bank)[0] > _HOPELESS * liveness.flow.target.arch.limit(bank):
+        raise shortage(liveness, bank, limit, None)
 
 
 def shortage(liveness: Liveness, bank: str, limit: int, needed: int | None) -> StofuError:

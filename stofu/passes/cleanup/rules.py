@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from stofu.errors import StofuError, suggestion
@@ -12,6 +13,7 @@ from stofu.files import read_text
 from stofu.isa.operands import Float, Int, Special
 from stofu.isa.spec import Spec
 from stofu.isa.syntax import parse_ir
+from stofu.isa.tables.folders import BUILT_IN
 from stofu.isa.tables.grammar import Source, parse
 from stofu.isa.tables.records import Entry, Record
 from stofu.isa.target import Target
@@ -64,7 +66,16 @@ class Rule:
 @lru_cache(maxsize=8)
 def table_rules(target: Target) -> tuple[Rule, ...]:
     """Later definitions come first, so that a user's rules are tried before the built-in ones."""
-    return tuple(_rule(record, target) for record in reversed(list(target.rules.values())))
+    records = (record for record in reversed(list(target.rules.values())) if not _is_outdated(record, target))
+    return tuple(_rule(record, target) for record in records)
+
+
+def _is_outdated(record: Record, target: Target) -> bool:
+    """Whether a user's tables have removed an instruction that this built-in rule names."""
+    if not Path(record.source.name).is_relative_to(BUILT_IN):
+        return False
+    entries = (*record.entries("match"), *record.entries("replace"))
+    return not all(target.lookup(entry.text().split()[0]) for entry in entries)
 
 
 def read_rules(path: str, target: Target) -> tuple[Rule, ...]:
