@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
-from stofu.analysis.accesses import Unit, accesses
+from stofu.analysis.accesses import VCC, Unit, accesses
 from stofu.analysis.control_flow import Block, ControlFlow
 from stofu.analysis.counters import wait_counts
 from stofu.isa.resolved import Resolved
@@ -28,6 +28,7 @@ BUSY_UNIT = "unit"
 
 _FREE = frozenset({"WaitCnt", "WaitIdle", "WaitAlu", "DelayAlu", "Clause"})
 _MOST_IN_FLIGHT = 64
+_DEEPEST = 8  # loops within more than this many add no weight
 _Key = TypeVar("_Key")
 
 
@@ -96,6 +97,11 @@ def takes_a_cycle(resolved: Resolved) -> bool:
     return _FREE.isdisjoint(resolved.flags)
 
 
+def is_forwarded(unit: Unit, writer: Resolved, reader: Resolved) -> bool:
+    """VCC passes from one vector instruction to the next without a stall: LLVM gives that no delay hint."""
+    return unit in VCC and "VALU" in writer.flags and "VALU" in reader.flags
+
+
 class Estimate:
     """Within a loop, `stalls` and `cycles` describe a trip after the first."""
 
@@ -113,9 +119,13 @@ class Estimate:
         first_trip = sum(self.cycles[block] for block in self.depth)
         if flow.loops:
             self._walk()
-        later_trips = sum(self.cycles[block] * (TRIPS**depth - 1) for block, depth in self.depth.items())
+        later_trips = sum(self.cycles[block] * (self.runs(block) - 1) for block in self.depth)
         outside = sum(cycles for block, cycles in self.cycles.items() if block not in self.depth)
         self.total = outside + first_trip + later_trips
+
+    def runs(self, block: Block) -> int:
+        """How often the total counts a block."""
+        return int(TRIPS ** min(self.depth[block], _DEEPEST)) if block in self.cycles else 0
 
     def _walk(self) -> None:
         self.stalls.clear()
@@ -143,7 +153,11 @@ class Estimate:
     def _awaited(self, resolved: Resolved, backlog: Backlog) -> list[Event]:
         if takes_a_cycle(resolved):
             reads, results = accesses(resolved, self.flow.wave_size).reads, backlog.results
-            events = [results[unit] for unit in reads if unit in results]
+            events = [
+                results[unit]
+                for unit in results.keys() & reads
+                if not is_forwarded(unit, self.flow.resolved[results[unit].source], resolved)
+            ]
             return [*events, backlog.units.get(resolved.spec.unit, _PAST)]
         events = []
         for name, count in wait_counts(self.flow.target, resolved).items():

@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
 from stofu.analysis.addresses import Reference
@@ -90,6 +91,14 @@ class Editor:
             self._replaced[index] = self.flow.ops[index].with_instruction(instruction)
         else:
             self._replaced.pop(index, None)
+
+    def merge(self, index: int, other: int, instruction: Instruction) -> None:
+        """Replaces two instructions by one, which stands at `index` and has the comments of both."""
+        ops = self.flow.ops
+        merged = ops[index].with_instruction(instruction)
+        if comments := dict.fromkeys(filter(None, (ops[index].comment, ops[other].comment))):
+            merged.attributes["comment"] = StringAttr("; ".join(comments))
+        self._replaced.update({index: merged, other: None})
 
     def remove(self, index: int) -> None:
         self._replaced[index] = None

@@ -2,7 +2,7 @@
 
 1. The code on virtual registers: cleaned up, scheduled within the register budget, allocated afresh, and
    scheduled again to form VOPD pairs. If allocation needs more than the budget, it is scheduled more tightly.
-2. The code scheduled on the registers that it has. It is cleaned up only if there is no first version.
+2. The code scheduled on the registers that it has.
 3. The code in its own order, with any missing waits. It stays unless another is clearly better.
 
 Code that comes with virtual registers has only the first. The version kept then gets its hazard remedies,
@@ -35,7 +35,7 @@ from stofu.passes.insert_delays import insert_delays
 from stofu.passes.insert_waits import insert_waits
 from stofu.passes.peephole import apply_peepholes
 from stofu.passes.propagate_copies import propagate_copies
-from stofu.passes.scheduling.budget import Budget, budget_for, check_max_vgprs
+from stofu.passes.scheduling.budget import Budget, budget_for, check_max_vgprs, vgprs_needed
 from stofu.passes.scheduling.clauses import form_clauses
 from stofu.passes.scheduling.pairs import split_pairs
 from stofu.passes.scheduling.regions import reorder
@@ -46,7 +46,7 @@ from stofu.passes.virtualize_registers import virtualize
 _TRIES = ((0.03, True), (0.08, False), (0.14, False), (0.3, False))
 """The share of the budget to leave free, since ranges do not pack perfectly, and whether VOPD pairs stay."""
 _LONG = 3000
-"""Beyond this many instructions, the tries that are least likely to pay are left out."""
+"""Beyond this many instructions, the tries and versions that are least likely to pay are left out."""
 
 
 @dataclass(frozen=True)
@@ -101,58 +101,59 @@ class Optimize(ModulePass):
 
     def _rewritten(self, original: Version, usable: bool) -> Iterator[Version]:
         """`usable` says whether the code may keep the registers that it has."""
-        editor, budget = original.restore(), budget_for(original.flow, self.max_vgprs)
+        editor, needed = original.restore(), vgprs_needed(original.flow)
         eliminate_unreachable_code(editor)
         strip(editor)
-        stripped, renamed = Version(editor), None
-        if virtualize(editor) or not usable:
-            virtual = Version(editor)
-            self._clean_up(editor)
-            renamed = _scheduled_to_fit(Version(editor), budget, original.vgprs)
-            if not (renamed or usable):
-                renamed = self._last_resort(virtual)
-        if renamed:
-            yield _finished(renamed)
-        if usable:
-            editor = stripped.restore()
-            if not renamed:
-                self._clean_up(editor)
+        stripped, was_renamed = Version(editor), virtualize(editor)
+        virtual = Version(editor)
+        self._clean_up(editor)
+        if usable and not was_renamed:
             yield _finished(editor)
+            return
+        fitted = self._scheduled_to_fit(Version(editor), needed)
+        if fitted or not usable:
+            yield _finished(fitted or self._last_resort(virtual))
+        if usable and not (fitted and _is_long(original)):
+            yield _finished(stripped.restore())
 
     def _clean_up(self, editor: Editor) -> None:
         propagate_copies(editor)
         apply_peepholes(editor, fast_math=self.fast_math)
         eliminate_dead_code(editor)
 
+    def _scheduled_to_fit(self, version: Version, needed: int) -> Editor | None:
+        """Schedules and allocates virtual registers. None if no schedule that was tried fits the budget."""
+        flow = version.flow
+        if not has_virtual_registers(flow):
+            return None
+        budget = budget_for(flow, needed, self.max_vgprs)
+        for headroom, keeps_pairs in _TRIES[2:] if _is_long(version) else _TRIES:
+            editor, tighter = version.restore(), Budget(*(int(count * (1 - headroom)) for count in budget))
+            if not keeps_pairs:
+                split_pairs(editor)
+            reorder(editor, tighter)
+            with suppress(StofuError):
+                allocate(editor, budget.vgprs, quick=True)
+                return editor
+            if _is_long(version) and tighter.vgprs < needed:
+                break
+        remark(flow.code, f"no schedule of {flow.code.symbol} on new registers fits in {budget.vgprs} VGPRs")
+        return None
+
     def _last_resort(self, version: Version) -> Editor:
-        """Allocates the code as it came, since clean-up can lengthen lives, and schedules in what that needs."""
+        """Allocates the code as it came, since clean-up can lengthen lives, and budgets from that."""
         editor = version.restore()
         code = editor.code
         if not allocate(editor, self.max_vgprs) and self.max_vgprs is not None:
             problem = f"it holds {vgprs_held(editor.flow)}, and its registers cannot be renamed"
             raise error_at(code, f"{code.symbol} does not fit in {self.max_vgprs} VGPRs: {problem}")
-        in_order, budget = Version(editor), budget_for(editor.flow, self.max_vgprs)
-        return _scheduled_to_fit(version, budget, in_order.vgprs) or in_order.restore()
+        in_order = Version(editor)
+        retried = None if _is_long(version) else self._scheduled_to_fit(version, in_order.vgprs)
+        return retried or in_order.restore()
 
 
-def _scheduled_to_fit(version: Version, budget: Budget, vgprs_before: int) -> Editor | None:
-    """Schedules and allocates virtual registers. None if no schedule that was tried fits the budget."""
-    if not has_virtual_registers(version.flow):
-        return None
-    is_long = len(version.flow) > _LONG
-    for headroom, keeps_pairs in _TRIES[2:] if is_long else _TRIES:
-        editor, tighter = version.restore(), Budget(*(int(count * (1 - headroom)) for count in budget))
-        if not keeps_pairs:
-            split_pairs(editor)
-        reorder(editor, tighter)
-        with suppress(StofuError):
-            allocate(editor, budget.vgprs, quick=True)
-            return editor
-        if is_long and tighter.vgprs < vgprs_before:
-            break
-    code = version.flow.code
-    remark(code, f"no schedule of {code.symbol} on new registers fits in {budget.vgprs} VGPRs")
-    return None
+def _is_long(version: Version) -> bool:
+    return len(version.flow) > _LONG
 
 
 def _finished(editor: Editor) -> Version:

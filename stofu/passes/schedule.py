@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from stofu.analysis.editing import Editor
 from stofu.analysis.occupancy import has_virtual_registers
 from stofu.passes._rewriting import can_edit, rewrite_each
-from stofu.passes.scheduling.budget import budget_for, check_max_vgprs
+from stofu.passes.scheduling.budget import budget_for, check_max_vgprs, vgprs_needed
 from stofu.passes.scheduling.regions import reorder
 from stofu.passes.scheduling.scaffolding import restore, strip
 
@@ -38,6 +38,7 @@ class Schedule(ModulePass):
             return False
         strip(editor)
         flow = editor.flow
-        reorder(editor, budget_for(flow, self.max_vgprs) if has_virtual_registers(flow) else None)
+        budget = budget_for(flow, vgprs_needed(flow), self.max_vgprs)
+        reorder(editor, budget if has_virtual_registers(flow) else None)
         restore(editor)
         return True

@@ -190,7 +190,7 @@ def _block(flow: ControlFlow, block: Block, estimate: Estimate, costs: list[Inst
         start=block.span.start,
         stop=block.span.stop,
         successors=[each.index for each in block.successors],
-        runs=TRIPS ** estimate.depth[block] if block in estimate.cycles else 0,
+        runs=estimate.runs(block),
         cycles=issue + stalls.total(),
         issue=issue,
         stalls=dict(stalls.most_common()),

@@ -19,6 +19,8 @@ WMMA = "v_wmma_f32_16x16x16_f16 v[{0}:{1}], v[0:3], v[4:7], v[{0}:{1}]"
         ("v_mov_b32 v1, 0 | v_mov_b32 v2, 0", 2, {}),
         ("v_mov_b32 v1, 0 | v_mov_b32 v2, v1", 6, {1: (4, 0, "result")}),
         ("v_mov_b32 v1, 0 | s_delay_alu 0 | s_mov_b32 s0, 0 | v_mov_b32 v2, v1", 6, {3: (3, 0, "result")}),
+        ("v_cmp_eq_u32 vcc_lo, 0, v0 | v_cndmask_b32 v1, 0, v0, vcc_lo", 2, {}),
+        ("v_cmp_eq_u32 vcc_lo, 0, v0 | s_mov_b32 s0, vcc_lo", 6, {1: (4, 0, "result")}),
         (f"{LOAD} | s_wait_loadcnt 0", 320, {1: (319, 0, "loadcnt")}),
         (f"{LOAD} | v_mov_b32 v2, v1", 321, {1: (319, 0, "loadcnt")}),
         (f"{LOAD} | s_wait_loadcnt 1", 1, {}),

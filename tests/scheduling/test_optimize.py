@@ -93,7 +93,7 @@ def test_indirect_registers_are_not_renamed(caplog):
     with caplog.at_level(logging.INFO, "stofu.remarks"):
         assert "v21, 2" in " ".join(instructions(after(module, "optimize")))
     assert "M0 picks a register" in caplog.text
-    with pytest.raises(stofu.StofuError, match="its registers cannot be renamed|physical register"):
+    with pytest.raises(stofu.StofuError, match="its registers cannot be renamed"):
         after(module, "optimize{max-vgprs=24}")
 
 

@@ -24,19 +24,20 @@ def check_max_vgprs(max_vgprs: int | None) -> None:
         raise StofuError(f"max-vgprs must be at least 1, not {max_vgprs}")
 
 
-def budget_for(flow: ControlFlow, max_vgprs: int | None) -> Budget:
-    """Without `max_vgprs`, the most VGPRs that keep the occupancy which the code has now."""
-    arch = flow.target.arch
-    vgprs = _keeping_occupancy(flow) if max_vgprs is None else min(max_vgprs, arch.max_vgpr)
-    return Budget(vgprs, arch.max_sgpr - _SPARE_SGPRS)
+def vgprs_needed(flow: ControlFlow) -> int:
+    """The VGPRs that the code names or, with virtual ones, the most that are live."""
+    live = Liveness(flow).pressure if has_virtual_registers(flow) else ()
+    return max([registers_used(flow.ops, "v"), *(each.vector for each in live)])
 
 
-def _keeping_occupancy(flow: ControlFlow) -> int:
-    arch, needed = flow.target.arch, registers_used(flow.ops, "v")
-    if has_virtual_registers(flow):
-        needed = max([needed, *(each.vector for each in Liveness(flow).pressure)])
-    if isinstance(flow.code, KernelOp):
-        waves = occupancy(flow.code, needed).waves
-    else:
-        waves = waves_for(arch, needed, flow.wave_size)
-    return most_vgprs(arch, waves, flow.wave_size)
+def budget_for(flow: ControlFlow, needed: int, max_vgprs: int | None) -> Budget:
+    """Without `max_vgprs`, the most VGPRs that allow as many waves as the `needed` ones do."""
+    arch, code = flow.target.arch, flow.code
+    if max_vgprs is None:
+        waves = (
+            occupancy(code, needed).waves
+            if isinstance(code, KernelOp)
+            else waves_for(arch, needed, flow.wave_size)
+        )
+        max_vgprs = most_vgprs(arch, waves, flow.wave_size)
+    return Budget(min(max_vgprs, arch.max_vgpr), arch.max_sgpr - _SPARE_SGPRS)

@@ -14,7 +14,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from stofu.analysis.accesses import SCC, VCC, Unit
+from stofu.analysis.accesses import SCC, VCC, Unit, accesses
+from stofu.analysis.control_flow import ControlFlow
 
 if TYPE_CHECKING:
     from stofu.passes.scheduling.dependences import Graph
@@ -22,6 +23,26 @@ if TYPE_CHECKING:
 CONDITIONS = VCC | {SCC}
 
 _LONGEST_FREE_LIFE = 64
+
+
+def live_conditions(flow: ControlFlow) -> list[frozenset[Unit]]:
+    """For each instruction, the condition codes that may be read after it. Other code may read any."""
+    after = [frozenset[Unit]()] * len(flow)
+    entering = dict.fromkeys(flow.blocks, frozenset[Unit]())
+    pending = dict.fromkeys(flow.blocks)
+    while pending:
+        block, _ = pending.popitem()
+        live = CONDITIONS if block.leaves or block.outside else frozenset()
+        live = live.union(*(entering[each] for each in block.successors))
+        for index in reversed(block.span):
+            after[index] = live
+            reads, writes = accesses(flow.resolved[index], flow.wave_size)
+            is_opaque = not flow.resolved[index].flags.isdisjoint(("IndirectRegister", "Trap"))
+            live = CONDITIONS if is_opaque else (live - writes) | (CONDITIONS & reads)
+        if live != entering[block]:
+            entering[block] = live
+            pending.update(dict.fromkeys(block.predecessors))
+    return after
 
 
 @dataclass(eq=False)
@@ -87,7 +108,7 @@ class Conditions:
                     needed.add(earlier)
                     pending.append(earlier)
         for earlier, delay in inputs:
-            graph.add(earlier, start, max(delay - graph.code[start].cost.latency, 0))
+            graph.add(earlier, start, max(delay - 1, 0))
         return True
 
     def allows(self, node: int) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 
 from stofu.analysis.accesses import Accesses, Unit
 from stofu.analysis.counters import wait_counts
+from stofu.analysis.cycles import is_forwarded
 from stofu.isa.resolved import Resolved
 from stofu.isa.target import Target
 from stofu.passes.scheduling.conditions import CONDITIONS
@@ -68,7 +69,8 @@ def add_register_edges(graph: Graph) -> None:
                 edges[source] = code[source].cost.latency if code[source].counters else 0
         for unit in reads:
             if (source := writer.get(unit)) is not None:
-                edges[source] = code[source].cost.latency
+                delay = 1 if is_forwarded(unit, code[source], code[node]) else code[source].cost.latency
+                graph.add(source, node, delay)
             if unit not in writes:
                 readers[unit].append(node)
         writer.update(dict.fromkeys(writes, node))

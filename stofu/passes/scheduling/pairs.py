@@ -98,7 +98,7 @@ def split_pairs(editor: Editor) -> None:
 
 
 def _in_sequence(pair: Instruction, target: Target) -> tuple[Instruction, Instruction] | None:
-    """A pair reads all its sources before it writes, so a half must come before one that overwrites its own."""
+    """A pair reads all its sources before it writes, so the half that overwrites one must go second."""
     singles = (without_halves(pair, dropped, target) for dropped in ([False, True], [True, False]))
     for first, second in permutations([each for each in singles if each and not each.dual], 2):
         earlier, later = (accesses(target.resolve(each, 32), 32) for each in (first, second))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 
@@ -16,7 +15,7 @@ from stofu.analysis.liveness import Liveness
 from stofu.isa.resolved import Resolved
 from stofu.passes._remarks import remark
 from stofu.passes.scheduling.budget import Budget
-from stofu.passes.scheduling.conditions import CONDITIONS, Conditions
+from stofu.passes.scheduling.conditions import Conditions, live_conditions
 from stofu.passes.scheduling.dependences import FENCES, Graph, add_memory_edges, add_register_edges
 from stofu.passes.scheduling.list_scheduler import ListScheduler
 from stofu.passes.scheduling.pairs import Pairing
@@ -51,7 +50,7 @@ class _Scheduler:
         self.budget = budget
         self.flow = flow = editor.flow
         self.accessed = [accesses(each, flow.wave_size) for each in flow.resolved]
-        self.liveness = Liveness(flow)
+        self.conditions_after = live_conditions(flow)
         self.estimate = Estimate(flow)
 
     @cached_property
@@ -60,40 +59,36 @@ class _Scheduler:
         waits = (wait_counts(self.flow.target, each) for each in set(self.flow.resolved))
         return {name for counts in waits for name, count in counts.items() if count}
 
-    def schedule(self, block: Block) -> None:
-        arriving = {unit: event.time for unit, event in self.estimate.entry[block].results.items()}
-        for span, live_out in reversed(list(self._regions(block))):
-            self._schedule_region(span, live_out, arriving if span[0] == block.span[0] else {})
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.flow)
 
-    def _regions(self, block: Block) -> Iterator[tuple[range, frozenset[Unit]]]:
-        """Last first, each with the condition codes that are live after it."""
+    def schedule(self, block: Block) -> None:
         flow = self.flow
-        live = CONDITIONS & self.liveness.live_out(block)
-        backwards = reversed(block.span)
+        arriving = {unit: event.time for unit, event in self.estimate.entry[block].results.items()}
         for is_fixed, run in groupby(
-            backwards, lambda index: _is_fixed(flow.resolved[index], flow.wave_size)
+            block.span, lambda index: _is_fixed(flow.resolved[index], flow.wave_size)
         ):
             indexes = list(run)
-            if not is_fixed and len(indexes) > 1:
-                yield range(indexes[-1], indexes[0] + 1), live
-            for index in indexes:
-                live = self._live_before(index, live)
+            if is_fixed:
+                self._explain(indexes)
+            elif len(indexes) > 1:
+                self._schedule_region(range(indexes[0], indexes[-1] + 1), arriving)
+            arriving = {}
 
-    def _live_before(self, index: int, live: frozenset[Unit]) -> frozenset[Unit]:
-        if index in self.liveness.lanes.hidden:
-            remark(self.flow.ops[index], "nothing is moved past this: it may use any register")
-            return CONDITIONS
-        reads, writes = self.accessed[index]
-        return (live - writes) | (CONDITIONS & reads)
+    def _explain(self, fixed: list[int]) -> None:
+        for index in fixed:
+            if not self.flow.resolved[index].flags.isdisjoint(("IndirectRegister", "Call")):
+                remark(self.flow.ops[index], "nothing is moved past this: it may use any register")
 
-    def _schedule_region(self, span: range, live_out: frozenset[Unit], arriving: dict[Unit, int]) -> None:
+    def _schedule_region(self, span: range, arriving: dict[Unit, int]) -> None:
         flow, part = self.flow, slice(span.start, span.stop)
         graph = Graph(flow.resolved[part], self.accessed[part])
         add_register_edges(graph)
         add_memory_edges(graph, flow.target, self.counted)
         scheduler = ListScheduler(
             graph,
-            Conditions(graph, live_out),
+            Conditions(graph, self.conditions_after[span[-1]]),
             self._pressures(part),
             Pairing(graph.code, flow.target, flow.wave_size),
             _earliest(graph, arriving),
@@ -103,8 +98,7 @@ class _Scheduler:
             order.append(span[node])
             if partner is not None and pair is not None:
                 order.append(span[partner])
-                self.editor.replace(span[node], pair)
-                self.editor.remove(span[partner])
+                self.editor.merge(span[node], span[partner], pair)
         self.editor.reorder(order)
 
     def _pressures(self, part: slice) -> list[Pressure]:

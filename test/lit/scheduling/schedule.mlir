@@ -26,13 +26,13 @@ gfx.kernel @overlap {
 
 // Two pointers may be equal, so the load stays after the store.
 gfx.kernel @alias {
-  gfx.v_mul_f32 v1, v4, v5
-  gfx.v_add_f32 v2, v5, v6
+  gfx.v_mul_f32 v1, v4, v5 {comment = "area"}
+  gfx.v_add_f32 v2, v5, v6 {comment = "sum"}
   gfx.global_store_b64 v0, v[1:2], s[0:1]
   gfx.global_load_b32 v3, v0, s[2:3]
   gfx.s_endpgm
 }
 // CHECK-LABEL: @alias
-// CHECK-NEXT: v_dual_mul_f32 v1, v4, v5 :: v_dual_add_f32 v2, v5, v6
+// CHECK-NEXT: v_dual_mul_f32 v1, v4, v5 :: v_dual_add_f32 v2, v5, v6 {comment = "area; sum"}
 // CHECK-NEXT: global_store_b64
 // CHECK-NEXT: global_load_b32
