@@ -6,6 +6,7 @@ Both costs are estimated from counts, and not measured, so the choice repeats.
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 from stofu.sim.dispatch import Dispatch
@@ -13,9 +14,9 @@ from stofu.sim.ir.block import Block
 from stofu.sim.jit.host import why_unavailable
 
 # Rough costs in microseconds. Only their ratios matter.
-_NUMPY_BLOCK, _NUMPY_INSTRUCTION, _NUMPY_WAVE_INSTRUCTION = 4.0, 1.5, 0.012
+_NUMPY_BLOCK, _NUMPY_INSTRUCTION, _NUMPY_WAVE_INSTRUCTION = 4.0, 1.5, 0.02
 _NUMPY_WEIGHTS = {"WMMA": 150, "Atomic": 60, "Load": 8, "Store": 8, "Transcendental": 8}
-_JIT_START, _JIT_INSTRUCTION, _JIT_LAUNCH = 150_000, 400, 500
+_JIT_LOAD, _JIT_START, _JIT_INSTRUCTION, _JIT_LAUNCH = 120_000, 40_000, 400, 500
 
 
 @dataclass
@@ -35,7 +36,8 @@ class Choice:
         self._history: _History = cache.setdefault((_History, dispatch.kernel), _History())
         self._steps_left = most_steps
         self._spent = 0.0
-        self._compile_cost = _JIT_START - self._history.lost
+        is_loaded = remember and "llvmlite.binding" in sys.modules
+        self._compile_cost = _JIT_START + (0 if is_loaded else _JIT_LOAD) - self._history.lost
         self._weights: dict[int, int] = {}
 
     @property

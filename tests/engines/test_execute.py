@@ -36,6 +36,7 @@ def test_auto_leaves_short_runs_to_numpy(jit_runs):
 @pytest.mark.parametrize("grid", [2, 600])
 def test_auto_moves_running_waves_to_the_jit(jit_runs, monkeypatch, grid):
     monkeypatch.setattr(choice, "_JIT_START", 0)
+    monkeypatch.setattr(choice, "_JIT_LOAD", 0)
     body = """v_mad_u32_u24 v1, ttmp9, 64, v0; v_xor_b32 v9, 128, v31; scratch_store_b32 off, v1, off
         s_mov_b32 s8, 0
         again: ds_store_b32 v31, v1; s_barrier_signal -1; s_barrier_wait -1; ds_load_b32 v1, v9
@@ -54,7 +55,7 @@ def test_auto_compiles_a_kernel_that_is_launched_again_and_again(jit_runs):
     kernel = module("again: s_add_co_u32 s8, s8, 1; s_cmp_lt_u32 s8, 2000; s_cbranch_scc1 again; s_endpgm")
     counts = {stofu.launch(kernel, grid=1, block=32).instructions for _ in range(20)}
     assert counts == {6001}
-    assert 2 < len(jit_runs) < 18
+    assert 2 < len(jit_runs) < 19
     assert jit_runs[-1] == 0
 
 
