@@ -18,6 +18,7 @@ from xdsl.passes import ModulePass
 
 from stofu.analysis.accesses import halves
 from stofu.analysis.editing import Editor, editors
+from stofu.analysis.in_flight import units_in_flight
 from stofu.analysis.liveness import Liveness
 from stofu.backend.descriptor import refresh_counts
 from stofu.dialects.code import KernelOp
@@ -27,7 +28,6 @@ from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Register
 from stofu.passes._rewriting import doubt, immovable, is_self_move, rewrite, side_entrances, without_halves
 from stofu.passes.allocation.checker import check_allocation, check_waits
-from stofu.passes.allocation.in_flight import accesses_in_flight
 from stofu.passes.allocation.interference import Cell, cells_of
 from stofu.passes.allocation.placing import place
 from stofu.passes.allocation.reservations import Reservations
@@ -82,7 +82,7 @@ def allocate(
         limits["v"] = min(limits["v"], max_vgprs)
     for bank, limit in limits.items():
         refuse_if_hopeless(liveness, bank, limit)
-    in_flight = accesses_in_flight(liveness.lanes)
+    in_flight = units_in_flight(liveness.lanes)
     positions: dict[Cell, int] = {}
     for bank, limit in limits.items():
         positions |= place(liveness, bank, limit, in_flight, reservations.of(editor, bank), quick=quick)

@@ -19,11 +19,14 @@ from xdsl.passes import ModulePass
 from stofu.analysis.accesses import accesses, halves, register_of
 from stofu.analysis.control_flow import ControlFlow
 from stofu.analysis.editing import Editor
+from stofu.analysis.in_flight import units_in_flight
 from stofu.analysis.lanes import sees_inactive_lanes
 from stofu.analysis.liveness import Liveness
+from stofu.errors import StofuError
 from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Plain, Register
 from stofu.isa.resolved import Argument, Resolved
+from stofu.passes._remarks import remark
 from stofu.passes._rewriting import can_edit, copy_in, register_operands, rewrite_each, without_halves
 from stofu.passes.allocation.interference import cells_of
 from stofu.passes.cleanup.copies import AvailableCopies, Facts, Value, values_copied
@@ -46,7 +49,13 @@ def propagate_copies(editor: Editor) -> bool:
     flow = editor.flow
     if not can_edit(editor) or not any(map(values_copied, flow.resolved)):
         return False
-    copies, rewriter = AvailableCopies(Liveness(flow)), _Rewriter(flow)
+    liveness = Liveness(flow)
+    try:
+        in_flight = units_in_flight(liveness.lanes)
+    except StofuError as error:
+        remark(editor.code, f"{editor.code.symbol} is left alone: {error.message}")
+        return False
+    copies, rewriter = AvailableCopies(liveness, in_flight), _Rewriter(flow)
     known = dict(copies.known)
     freely = {index: rewriter.rewritten(index, facts, set()) for index, facts in known.items()}
     staying = {origin for index in known for origin in _still_read(flow, freely[index], known[index])}

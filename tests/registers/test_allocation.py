@@ -261,3 +261,20 @@ def test_the_checker_rejects_a_new_missing_wait():
     )
     with pytest.raises(stofu.StofuError, match="still be filling"):
         check_waits(before, wrong)
+
+
+def test_too_many_loads_in_flight_are_refused():
+    with pytest.raises(stofu.StofuError, match="more than 1024 loads"):
+        rewritten("allocate-registers", " | ".join(LOAD.format(f"vv{number}") for number in range(1025)))
+
+
+def test_a_target_whose_waits_are_not_modelled(tmp_path, caplog):
+    arch = "DEF_ARCH(Toy, .extends = Gfx1201, .vgprAlignment = 2, .features = {})"
+    (tmp_path / "Toy.def").write_text(arch)
+    body = f"""{LOAD.format("vv0")} | s_wait_loadcnt 0 | v_not_b32 vv7, v0 | v_mov_b32 vv8, vv7
+        v_lshlrev_b64 vv[1:2], vv8, 1 | global_store_b64 v0, vv[1:2], s[0:1]"""
+    with caplog.at_level(logging.INFO, "stofu.remarks"):
+        result = rewritten("eliminate-dead-code,allocate-registers", body, arch="toy", defs=[tmp_path])
+    assert "are not modelled" in caplog.text
+    assert result[0] == LOAD.format("v1")
+    assert result[3:5] == ["v_mov_b32 v2, v2", "v_lshlrev_b64 v[2:3], v2, 1"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 from typing import TypeAlias
 
 from stofu.analysis.accesses import Unit, units_of
@@ -13,7 +15,6 @@ from stofu.analysis.liveness import Liveness, bank_of
 from stofu.isa.operands import Plain, Register
 from stofu.isa.resolved import Resolved
 from stofu.passes._rewriting import copies_in
-from stofu.passes.allocation.in_flight import Overlap
 
 Cell: TypeAlias = int
 
@@ -48,7 +49,7 @@ def early_clobbers(resolved: Resolved) -> Iterator[tuple[Cell, Cell]]:
 class Interference:
     """For one bank."""
 
-    def __init__(self, liveness: Liveness, bank: str, in_flight: Iterable[Overlap]):
+    def __init__(self, liveness: Liveness, bank: str, in_flight: list[frozenset[Unit]]):
         self.liveness = liveness
         self.units = frozenset(unit for unit in liveness.lanes.named if bank_of(unit) == bank)
         self._cell = {unit: unit & ~1 for unit in self.units}
@@ -61,9 +62,7 @@ class Interference:
                 self.separate(written, written)
             for result, source in early_clobbers(resolved):
                 self.separate(self.cells([result]), self.cells([source]))
-        for filling, used in in_flight:
-            if cells := self.cells(filling):
-                self.separate(cells, self.cells(used))
+        self._add_loads(in_flight)
         for cell, neighbours in self.neighbours.items():
             neighbours.discard(cell)
 
@@ -77,6 +76,16 @@ class Interference:
             neighbours[cell] |= others
         for cell in others:
             neighbours[cell] |= some
+
+    def _add_loads(self, in_flight: list[frozenset[Unit]]) -> None:
+        """Nothing else may use a register that a load is filling, even in other lanes."""
+        for filling, pairs in groupby(
+            zip(in_flight, self.liveness.lanes.accesses, strict=True), key=itemgetter(0)
+        ):
+            if cells := self.cells(filling):
+                self.separate(
+                    cells, self.cells(unit for _, (reads, writes) in pairs for unit in reads | writes)
+                )
 
     def _add_run(self, run: Run) -> None:
         """A write must spare whatever its lanes need afterwards, except the value that it copies."""

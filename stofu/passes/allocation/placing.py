@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from stofu.analysis.accesses import is_virtual, register_of
+from stofu.analysis.accesses import Unit, is_virtual, register_of
 from stofu.analysis.liveness import Liveness
 from stofu.analysis.occupancy import waves_for
 from stofu.isa.operands import Register
 from stofu.passes.allocation.coalescing import coalesced
 from stofu.passes.allocation.groups import Constraints
-from stofu.passes.allocation.in_flight import Overlap
 from stofu.passes.allocation.interference import Cell, Interference
 from stofu.passes.allocation.search import Aim, Placement, Search
 from stofu.passes.allocation.shortage import peak, shortage
@@ -24,7 +23,7 @@ _EFFORT_TO_FIT = 20_000_000
 
 
 def place(
-    liveness: Liveness, bank: str, limit: int, in_flight: list[Overlap], reserved: int, *, quick: bool
+    liveness: Liveness, bank: str, limit: int, in_flight: list[frozenset[Unit]], reserved: int, *, quick: bool
 ) -> dict[Cell, int]:
     """The number of each cell. `reserved` is the bit set of registers that nothing may take."""
     pressure, _ = peak(liveness, bank)

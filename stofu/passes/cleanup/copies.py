@@ -47,17 +47,17 @@ def values_copied(resolved: Resolved) -> dict[Cell, Value]:
 
 
 class AvailableCopies:
-    def __init__(self, liveness: Liveness):
+    def __init__(self, liveness: Liveness, in_flight: list[frozenset[Unit]]):
         self.liveness = liveness
         self.flow = liveness.flow
         self._entering: dict[Node, Facts] = {}
         self._leaving: dict[Node, Facts] = {}
         liveness.lanes.settle(self._update)
         self.known: dict[int, Facts] = defaultdict(dict)
-        """For each instruction, what is known of the cells that it reads."""
+        """For each instruction, the facts on the cells that it reads whose source needs no wait there."""
         self.idle: dict[tuple[int, Cell], bool] = {}
         """For each copy and cell, whether it only ever writes what is there already."""
-        self._collect()
+        self._collect(in_flight)
 
     def _update(self, node: Node) -> bool:
         incoming = [self._leaving[each] for each in node.predecessors if each in self._leaving]
@@ -72,7 +72,7 @@ class AvailableCopies:
         for _ in self._walk(node, facts):
             pass
         live = self.liveness.leaving[node]
-        self._leaving[node] = {cell: fact for cell, fact in facts.items() if cell in live or cell | 1 in live}
+        self._leaving[node] = {cell: fact for cell, fact in facts.items() if _is_among(cell, live)}
         return True
 
     def _walk(self, node: Node, facts: Facts) -> Iterator[tuple[int, frozenset[Unit], dict[Cell, Value]]]:
@@ -85,19 +85,17 @@ class AvailableCopies:
             made = values_copied(resolved) if index not in self.flow.position_dependent else {}
             copied = {cell: _followed(value, facts) for cell, value in made.items() if cell in writes}
             yield index, reads, copied
-            if resolved.counters:  # a load in other lanes would make a new read of its register wait
-                writes = writes | self.liveness.lanes.accesses[index].writes
             for cell in (unit & ~1 for unit in writes) if facts else ():
                 facts.pop(cell, None)
                 for user in users.pop(cell, ()):
                     if user in facts and facts[user].value.cell == cell:
                         del facts[user]
             for cell, value in copied.items():
-                if value.cell is None or (value.cell not in writes and value.cell | 1 not in writes):
+                if not _is_among(value.cell, writes):
                     facts[cell] = Fact(value, index)
                     users[value.cell].add(cell)
 
-    def _collect(self) -> None:
+    def _collect(self, in_flight: list[frozenset[Unit]]) -> None:
         uncertain: set[tuple[int, Cell]] = set()
         seen: dict[tuple[int, Cell], Fact | None] = {}
         for node in self.liveness.lanes.nodes:
@@ -112,8 +110,12 @@ class AvailableCopies:
                     holds_it = value == Value(cell) or value == _followed(Value(cell), facts)
                     self.idle[index, cell] = holds_it and self.idle.get((index, cell), True)
         for (index, cell), fact in seen.items():
-            if fact and (index, cell) not in uncertain:
+            if fact and (index, cell) not in uncertain and not _is_among(fact.value.cell, in_flight[index]):
                 self.known[index][cell] = fact
+
+
+def _is_among(cell: Cell | None, units: frozenset[Unit]) -> bool:
+    return cell is not None and (cell in units or cell | 1 in units)
 
 
 def _followed(value: Value, facts: Facts) -> Value:
