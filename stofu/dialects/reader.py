@@ -98,7 +98,7 @@ def read_ir(text: str, name: str, context: Context | None = None) -> ModuleOp:
 def _parse_error(error: ParseError) -> StofuError:
     message = {"Could not parse entire input!": "expected an operation"}.get(error.msg, error.msg)
     place = from_attribute(location_in(error.span.input, error.span.start))
-    return StofuError(message[:1].lower() + message[1:], place)
+    return StofuError(message[:1].lower() + message[1:] if message[1:2].islower() else message, place)
 
 
 def _as_stofu_error(error: Exception) -> StofuError:

@@ -98,10 +98,12 @@ class Ordering:
 
     def _trace(self, block: Block) -> _Timeline:
         issued, done = dict.fromkeys(self._counters, 0), dict.fromkeys(self._counters, -_NEVER)
-        before, signals = {}, []
+        before: dict[int, _Point] = {}
+        signals: list[_Point] = []
 
         def point() -> _Point:
-            return _Point(*np.array([list(issued.values()), list(done.values())])[..., None], len(signals))
+            columns = np.array([list(issued.values()), list(done.values())])[..., None]
+            return _Point(columns[0], columns[1], len(signals))
 
         for placed in block.instructions:
             for name, left in effects.waits(placed, self._counters):
@@ -171,7 +173,8 @@ class Ordering:
         own = wave_of(records) - self.first_wave
         together = own // self.per_workgroup == rows // self.per_workgroup
         waits = self._batch.scalars[WAITS].take(rows)
-        return together & self._is_published(records, np.where(together, own, rows), waits)
+        is_known: Array = together & self._is_published(records, np.where(together, own, rows), waits)
+        return is_known
 
     def is_settled(self, records: Array) -> Array:
         """Whether a barrier lies between each record of this batch and all that its workgroup will do."""

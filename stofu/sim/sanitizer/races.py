@@ -14,13 +14,13 @@ from stofu.sim.batch import Batch
 from stofu.sim.dispatch import Dispatch
 from stofu.sim.ir.block import Space
 from stofu.sim.ir.types import Array
-from stofu.sim.memory import SLOT_BITS, Region
+from stofu.sim.memory import SLOT_BITS
 from stofu.sim.observer import Step, Transfer
 from stofu.sim.registers import WAITS
 from stofu.sim.sanitizer.handoffs import Event, Handoffs, Roles, is_atomic
 from stofu.sim.sanitizer.log import Log, mention
 from stofu.sim.sanitizer.ordering import WAVE_BITS, Ordering, site_of, wave_of
-from stofu.sim.sanitizer.shadow import Kind, Shadow, Touch
+from stofu.sim.sanitizer.shadow import Kind, Shadow, Touch, global_shadows
 
 _RIVALS: dict[Kind, tuple[Kind, ...]] = {
     "load": ("store", "atomic store"),
@@ -46,7 +46,7 @@ class Races:
         self._order = Ordering(dispatch)
         self._roles: Roles = dispatch.program.cache.setdefault("hand-off roles", Roles(dispatch.program))
         self._handoffs = Handoffs(self._order)
-        self._global = _shadows_by_slot(list(dispatch.memory.regions.values()), self._order)
+        self._global = global_shadows(dispatch.memory.regions.values(), self._order)
         self._reported: set[frozenset[int]] = set()
         self._time = 0
         self._fenced: dict[int, int] = {}
@@ -210,32 +210,34 @@ class Races:
             self._describe(covered, earlier[own[:1]], own.item(0), len(np.unique(covered.records[own])))
 
     def _describe(self, covered: _Cells, earlier: Array, entry: int, count: int) -> None:
-        transfer, size = covered.touch.transfer, covered.shadow.cell_size
+        transfer = covered.touch.transfer
         access, other = transfer.access, self._order.sites[site_of(earlier).item()]
-        index, within = divmod(entry * size, transfer.size)
+        index, within = divmod(entry * covered.shadow.cell_size, transfer.size)
         row, address = transfer.waves.item(index), transfer.addresses.item(index) + within
-        workgroup, wave = divmod(wave_of(earlier).item(), self._order.per_workgroup)
-        who, advice = f"wave {wave}", self._advice(other.counter)
-        if workgroup != (row + self._order.first_wave) // self._order.per_workgroup:
-            chosen = self._dispatch.workgroups
-            who += (
-                f" of workgroup {self._dispatch.position(workgroup if chosen is None else chosen[workgroup])}"
-            )
-            advice = "between workgroups, use atomics, or a release and an acquire"
+        who, advice = self._rival(wave_of(earlier).item(), other.counter, row)
+        this = f"{access.placed.resolved.spec.mnemonic} {_VERBS[access.kind]} {self._place(access.space, address)}"
         self._log.add(
             "global-race" if covered.shadow.is_global else "lds-race",
             [access.placed, other.placed],
-            f"{access.placed.resolved.spec.mnemonic} {_VERBS[access.kind]} {self._place(access.space, address)}, "
-            f"which {who} {_VERBS[other.kind]} with {mention(other.placed)}, and nothing orders the two; {advice}",
+            f"{this}, which {who} {_VERBS[other.kind]} with {mention(other.placed)}; {advice}",
             row,
             lane=None if access.scalar else transfer.lanes.item(index),
             address=address,
             count=count,
         )
 
-    def _advice(self, counter: int) -> str:
-        wait = f"s_wait_{self._order.counter_names[counter]} 0"
-        return f"between them there must be '{wait}', then 's_barrier_signal -1' and 's_barrier_wait -1'"
+    def _rival(self, number: int, counter: int, row: int) -> tuple[str, str]:
+        """Names the other wave, and says how to order the two."""
+        workgroup, wave = divmod(number, self._order.per_workgroup)
+        if workgroup == (row + self._order.first_wave) // self._order.per_workgroup:
+            wait = f"'s_wait_{self._order.counter_names[counter]} 0'"
+            return (
+                f"wave {wave}",
+                f"between the two, put {wait}, 's_barrier_signal -1' and 's_barrier_wait -1'",
+            )
+        chosen = self._dispatch.workgroups
+        position = self._dispatch.position(workgroup if chosen is None else chosen[workgroup])
+        return f"wave {wave} of workgroup {position}", "use atomics, or a release and an acquire"
 
     def _place(self, space: Space, address: int) -> str:
         region = self._dispatch.memory.region_near(address) if space is Space.GLOBAL else None
@@ -267,27 +269,3 @@ def _has_agreed(covered: _Cells) -> Array | None:
     if not covered.shadow.has("agreed"):
         return None
     return np.asarray(covered.shadow.table("agreed").take(covered.cells) & _wave_bits(covered.records) != 0)
-
-
-def _shadows_by_slot(regions: list[Region], order: Ordering) -> dict[int, tuple[Shadow, int]]:
-    """With what to add to an address. Views of one buffer share a shadow, and what is never written has none."""
-    groups: list[list[Region]] = []
-    end = 0
-    for region in sorted(regions, key=lambda region: region.host_address):
-        if region.host_address >= end:
-            groups.append([])
-        groups[-1].append(region)
-        end = max(end, region.host_address + region.data.size)
-    shadows = {}
-    for group in (each for each in groups if any(region.read_only < region.data.size for region in each)):
-        first = group[0].host_address
-        size = max(region.host_address + region.data.size for region in group) - first
-        shadow = Shadow(
-            np.lib.stride_tricks.as_strided(group[0].data, (size,), (1,), writeable=False),
-            order,
-            is_global=True,
-        )
-        shadows |= {
-            each.address >> SLOT_BITS: (shadow, each.host_address - first - each.address) for each in group
-        }
-    return shadows

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -9,6 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from stofu.sim.ir.types import Array
+from stofu.sim.memory import SLOT_BITS, Region
 from stofu.sim.observer import Transfer
 from stofu.sim.sanitizer.ordering import WAVE_BITS, Ordering, wave_of
 
@@ -30,6 +32,7 @@ class Touch:
     start: Array | int
     """What to add to the transfer's addresses, for offsets in the memory: by row, or for all."""
     noted: bool = False
+    has_met_barrier: bool = False
 
     @cached_property
     def offsets(self) -> Array:
@@ -107,8 +110,13 @@ class Shadow:
         for touch in self._loads:
             if not touch.noted:
                 self.note("load", *self.cells(touch))
-                touch.noted = True
-        # One that is in flight may outlast a barrier, and must then displace the loads that did not.
+        # A load that outlasted a barrier must displace those that did not. So one in flight is kept.
+        for touch in self._loads:
+            if touch.has_met_barrier:
+                cells, records = self.cells(touch)
+                is_open = ~self._order.is_settled(records)
+                self.note("load", cells[is_open], records[is_open])
+            touch.noted, touch.has_met_barrier = True, False
         self._loads = [
             touch
             for touch in self._loads[-_MAX_POSTPONED // 2 :]
@@ -132,7 +140,7 @@ class Shadow:
         else:
             self._loads = list(filter(is_open, self._loads))
         for touch in self._loads:
-            touch.noted = False
+            touch.has_met_barrier = True
         self._postponed_lanes = sum(len(touch.transfer.waves) for touch in self._loads)
 
     def after_batch(self) -> None:
@@ -141,18 +149,28 @@ class Shadow:
 
     def note(self, kind: Kind, cells: Array, records: Array) -> None:
         """For every kind but plain stores."""
-        if self.has(kind, 2):  # once two workgroups are noted, nothing more can be learnt
-            wanted = np.flatnonzero(~self._tables[kind, 2].take(cells))
+        # Once two workgroups are noted, nothing more can be learnt.
+        if self.has(kind, 2) and (is_shared := self._tables[kind, 2].take(cells)).any():
+            wanted = np.flatnonzero(~is_shared)
             cells, records = cells.take(wanted), records.take(wanted)
         first = self.table(kind)
         old = first.take(cells)
         first[cells] = records
         new = first.take(cells)
-        for displaced in (old, records):
-            if (chosen := np.flatnonzero(((displaced ^ new) & WAVE_BITS != 0) & (displaced != 0))).size:
-                self._keep_second(kind, cells.take(chosen), displaced.take(chosen), new.take(chosen))
+        is_kept = new == records
+        if not is_kept.all():
+            # Entries come in wave order, so a cell's lowest and highest waves stand for those between.
+            first[cells[::-1]] = records[::-1]
+            lowest = np.flatnonzero((first.take(cells) == records) & ~is_kept)
+            first[cells] = records
+            self._keep_second(kind, cells.take(lowest), records.take(lowest), new.take(lowest))
+        if old.any():
+            displaced = np.flatnonzero(((old ^ new) & WAVE_BITS != 0) & (old != 0) & is_kept)
+            self._keep_second(kind, cells.take(displaced), old.take(displaced), new.take(displaced))
 
     def _keep_second(self, kind: Kind, cells: Array, records: Array, firsts: Array) -> None:
+        if not cells.size:
+            return
         second, is_shared = self.table(kind, 1), self.table(kind, 2, bool)
         per_workgroup = self._order.per_workgroup
         is_foreign = wave_of(records) // per_workgroup != wave_of(firsts) // per_workgroup
@@ -160,3 +178,28 @@ class Shadow:
         local = np.flatnonzero(~is_shared.take(cells))
         local = local[~self._order.is_settled(records.take(local))]
         second[cells.take(local)] = records.take(local)
+
+
+def global_shadows(regions: Iterable[Region], order: Ordering) -> dict[int, tuple[Shadow, int]]:
+    """By slot, with what to add to an address. Views of one buffer share one. Read-only data needs none."""
+    shadows: dict[int, tuple[Shadow, int]] = {}
+    for group in _overlapping(regions):
+        if any(region.read_only < region.data.size for region in group):
+            first = group[0].host_address
+            size = max(region.host_address + region.data.size for region in group) - first
+            contents = np.lib.stride_tricks.as_strided(group[0].data, (size,), (1,), writeable=False)
+            shadow = Shadow(contents, order, is_global=True)
+            for region in group:
+                shadows[region.address >> SLOT_BITS] = shadow, region.host_address - first - region.address
+    return shadows
+
+
+def _overlapping(regions: Iterable[Region]) -> list[list[Region]]:
+    groups: list[list[Region]] = []
+    end = 0
+    for region in sorted(regions, key=lambda region: region.host_address):
+        if region.host_address >= end:
+            groups.append([])
+        groups[-1].append(region)
+        end = max(end, region.host_address + region.data.size)
+    return groups

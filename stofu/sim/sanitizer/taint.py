@@ -43,7 +43,8 @@ def _whole(undefined: Array, type: Type) -> Array:
 
 
 def any_lane(taints: Taints) -> Array:
-    return reduce(np.logical_or, (taint.bits != 0 for taint in taints if taint))
+    undefined: Array = reduce(np.logical_or, (taint.bits != 0 for taint in taints if taint))
+    return undefined
 
 
 def origin_among(taints: Taints) -> Array:
@@ -149,7 +150,7 @@ class Propagator:
         origin = _of_wave(taints)
         if value.op == "callback":  # it may mix any lanes
             return [
-                Taint(_whole(any_lane(taints).any(1, keepdims=True), type), origin)
+                Taint(_whole(any_lane(taints).max(1, keepdims=True), type), origin)
                 for type in value.detail[1]
             ]
         # A NaN in place of each undefined element spoils just the rows and columns that use it.

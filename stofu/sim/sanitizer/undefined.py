@@ -250,7 +250,9 @@ class UndefinedValues:
             return instructions[
                 address
             ], f"{mention(instructions[address])}, which read {space.value} that held no defined value"
-        earlier = (placed for placed in reversed(instructions.values()) if placed.address <= user.address)
+        earlier = (
+            placed for placed in reversed(list(instructions.values())) if placed.address <= user.address
+        )
         reader = next((placed for placed in earlier if 2 * origin in effects.reads(placed.resolved)), None)
         return reader, f"{name_of(origin)}, which was never written" + " in that lane" * (origin >= V0)
 
@@ -259,7 +261,7 @@ def _update(access: Access, memory: Array, offsets: Array, data_is_undefined: Ar
     """An atomic's effect on the taints. Returns those of the old values."""
     assert access.combine
     words, index = memory.view(f"u{access.size}"), offsets // access.size
-    old = words[index]
+    old: Array = words[index]
     if access.combine.parameters[0] not in set(in_order(access.combine.results)):  # an exchange
         words[index] = 0
     words[index[(old != 0) & (words[index] != 0) | data_is_undefined]] = np.iinfo(words.dtype).max

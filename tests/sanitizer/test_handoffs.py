@@ -1,0 +1,101 @@
+"""Kernels that synchronize without barriers, as clang compiles them, and the same with their ordering removed."""
+
+import re
+
+import numpy as np
+import pytest
+
+import stofu
+from tests.support import corpus, llvm
+
+pytestmark = llvm.required
+
+HEADER = """
+#include "prelude.h"
+#define LOAD(p, order, scope) __scoped_atomic_load_n(p, order, __MEMORY_SCOPE_##scope)
+#define STORE(p, v, order, scope) __scoped_atomic_store_n(p, v, order, __MEMORY_SCOPE_##scope)
+kernel void k(global int *data, global int *flag, global int *out) {
+"""
+KERNELS = {
+    "flag": """
+  if (GX == 1) data[LX] = LX + 1;
+  SYNC();
+  if (GX == 1 && LX == 0) STORE(flag, 1, RELEASE, DEVICE);
+  if (GX == 0) {
+    if (LX == 0) while (!LOAD(flag, ACQUIRE, DEVICE));
+    SYNC();
+    out[LX] = data[63 - LX];
+  }""",
+    "last workgroup sums": """
+  local int last;
+  if (LX == 0) {
+    data[GX] = GX;
+    last = __scoped_atomic_fetch_add(flag, 1, ACQ_REL, __MEMORY_SCOPE_DEVICE) == 7;
+  }
+  SYNC();
+  if (last && LX < 8) out[LX] = data[LX];""",
+    "chain": """
+  if (LX == 0) {
+    while (LOAD(flag, ACQUIRE, DEVICE) != GX);
+    data[GX + 1] = data[GX] + data[0] + 1;
+    if (GX == 0) data[0] = 5;
+    STORE(flag, GX + 1, RELEASE, DEVICE);
+  }""",
+    "lock": """
+  if (LX % 32 == 0) {
+    while (__scoped_atomic_exchange_n(flag, 1, ACQUIRE, __MEMORY_SCOPE_DEVICE));
+    out[0] += GX + 1;
+    STORE(flag, 0, RELEASE, DEVICE);
+  }""",
+    "flag in LDS": """
+  local int ready;
+  if (LX == 0) ready = 0;
+  SYNC();
+  if (LX >= 32) {
+    data[GX * 32 + LX - 32] = LX;
+    STORE(&ready, 1, RELEASE, WRKGRP);
+  } else {
+    while (!LOAD(&ready, ACQUIRE, WRKGRP));
+    out[GX * 32 + LX] = data[GX * 32 + LX];
+  }""",
+}
+
+
+def compiled(tmp_path, body, ordered=True):
+    source = tmp_path / "k.cl"
+    source.write_text(HEADER + body + "}")
+    orders = [
+        f"-D{name}=__ATOMIC_{name if ordered else 'RELAXED'}" for name in ("ACQUIRE", "RELEASE", "ACQ_REL")
+    ]
+    return llvm.compile_opencl(source, *corpus.LEAN.split(), *orders)
+
+
+def rules(assembly):
+    args = [np.zeros(256, np.int32) for _ in range(3)]
+    return {
+        each.rule
+        for each in stofu.launch(corpus.load(assembly), grid=8, block=64, args=args, check=True).findings
+    }
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_release_and_acquire_are_no_race(tmp_path, name):
+    assert rules(compiled(tmp_path, KERNELS[name])) == set()
+
+
+@pytest.mark.parametrize("name", ["last workgroup sums", "chain", "lock", "flag in LDS"])
+def test_relaxed_atomics_order_nothing(tmp_path, name):
+    assert rules(compiled(tmp_path, KERNELS[name], ordered=False)) == {"global-race"}
+
+
+@pytest.mark.parametrize("deleted", ["s_wait_storecnt 0x0", "global_inv scope:SCOPE_DEV"])
+def test_each_half_of_the_fence_is_needed(tmp_path, deleted):
+    assert rules(re.sub(deleted, "s_nop 0", compiled(tmp_path, KERNELS["lock"]))) == {"global-race"}
+
+
+def test_a_compare_and_swap_loop_may_start_from_a_plain_load(tmp_path):
+    body = """
+  int old = out[0];
+  while (!__scoped_atomic_compare_exchange_n(out, &old, old * 3 + 1, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                             __MEMORY_SCOPE_DEVICE));"""
+    assert rules(compiled(tmp_path, body)) == set()
