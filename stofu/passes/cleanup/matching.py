@@ -9,9 +9,11 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cache, partial
+from typing import NamedTuple, TypeAlias
 
-from stofu.analysis.accesses import EXEC, MODE, SCC, Unit, accesses, units_of
+from stofu.analysis.accesses import EXEC, MODE, SCC, Unit, accesses, is_read, units_of
+from stofu.analysis.listing import Listing
 from stofu.analysis.liveness import Liveness
 from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Float, Int, Modified, Operand, Symbolic, plain
@@ -28,10 +30,14 @@ class _Binding(NamedTuple):
     position: int
 
 
+_Bindings: TypeAlias = dict[str, list[_Binding]]
+"""Each place where a variable stands."""
+
+
 class _Match(NamedTuple):
     indexes: tuple[int, ...]
     """The last pattern's instruction comes first."""
-    bindings: dict[str, list[_Binding]]
+    bindings: _Bindings
 
 
 def stretches(liveness: Liveness) -> Iterator[Stretch]:
@@ -56,7 +62,7 @@ class Stretch:
         self.fused: set[int] = set()
         """These read more than the analysis knows, so they can feed no other match."""
         self.unfinished = False
-        self._known_forms: dict[tuple[Resolved, bool], list[tuple[Instruction, Resolved]]] = {}
+        self._forms = cache(partial(_forms, self.flow))
         self._accesses = liveness.lanes.accesses
         self._reads: dict[Unit, list[int]] = defaultdict(list)
         self._writes: dict[Unit, list[int]] = defaultdict(list)
@@ -105,22 +111,6 @@ class Stretch:
         self.unfinished |= producer in self.fused
         return None if producer in self.fused else producer
 
-    def _forms(
-        self, instruction: Instruction, resolved: Resolved, exact: bool
-    ) -> list[tuple[Instruction, Resolved]]:
-        """As it stands, and with its sources exchanged."""
-        if (resolved, exact) not in self._known_forms:
-            forms = [] if instruction.modifiers or resolved.dual else [(instruction, resolved)]
-            other = (
-                commuted(Instruction(instruction.name, instruction.operands), resolved, exact=exact)
-                if forms
-                else None
-            )
-            if other and (other_resolved := accepted(self.flow, other)):
-                forms.append((other, other_resolved))
-            self._known_forms[resolved, exact] = forms
-        return self._known_forms[resolved, exact]
-
     def _last_writer(self, unit: Unit, index: int) -> int | None:
         position = bisect_left(self._writes[unit], index)
         return self._writes[unit][position - 1] if position else None
@@ -165,9 +155,7 @@ class Stretch:
 
     def _reads_the_same(self, rule: Rule, match: _Match, new: Resolved) -> bool:
         for term, argument in zip(rule.replacement.terms, new.arguments, strict=False):
-            if not isinstance(term, Variable) or (
-                argument.slot.is_destination and not argument.slot.read_write
-            ):
+            if not isinstance(term, Variable) or not is_read(new, argument):
                 continue
             for binding in filter(_is_source, match.bindings[term.name]):
                 writers = (self._last_writer(unit, binding.position) for unit in units_of(argument.operand))
@@ -202,35 +190,52 @@ def _between(indexes: list[int], after: int, last: int, most: int) -> list[int]:
     return [each for each in indexes[start : start + most] if each <= last]
 
 
-def _bound(
-    pattern: Pattern, instruction: Instruction, resolved: Resolved, index: int, old: dict[str, list[_Binding]]
-) -> dict[str, list[_Binding]] | None:
-    if resolved.spec is not pattern.spec or not len(instruction.operands) == len(resolved.arguments) == len(
-        pattern.terms
+def _forms(
+    code: Listing, instruction: Instruction, resolved: Resolved, exact: bool
+) -> list[tuple[Instruction, Resolved]]:
+    """The ways in which an instruction can match: as it stands, and with its sources exchanged."""
+    symbolic = any(isinstance(each.operand, Symbolic) for each in resolved.arguments)
+    if (
+        instruction.modifiers
+        or resolved.dual
+        or symbolic
+        or len(instruction.operands) != len(resolved.arguments)
     ):
+        return []
+    forms = [(instruction, resolved)]
+    other = commuted(Instruction(instruction.name, instruction.operands), resolved, exact=exact)
+    if other and (other_resolved := accepted(code, other)):
+        forms.append((other, other_resolved))
+    return forms
+
+
+def _bound(
+    pattern: Pattern, instruction: Instruction, resolved: Resolved, index: int, old: _Bindings
+) -> _Bindings | None:
+    """The bindings with this instruction's added, if it matches."""
+    if resolved.spec is not pattern.spec or len(instruction.operands) != len(pattern.terms):
         return None
     bindings = dict(old)
     for term, operand, argument in zip(pattern.terms, instruction.operands, resolved.arguments, strict=True):
-        bits = None if isinstance(operand, Modified) else argument.bits
-        if isinstance(argument.operand, Symbolic):
+        if not _fits(term, operand, argument):
             return None
-        if not isinstance(term, Variable):
-            if operand != term and not (
-                isinstance(term, Int | Float) and bits is not None and bits == bits_of(term, argument.slot)
-            ):
+        if isinstance(term, Variable):
+            binding = _Binding(operand, argument, index)
+            if term.exponent and argument.bits:
+                binding = _Binding(Int(argument.bits.bit_length() - 1), None, index)
+            bindings[term.name] = [*bindings.get(term.name, ()), binding]
+            if bindings[term.name][0].operand != binding.operand:
                 return None
-            continue
-        if term.exponent and (bits is None or bits.bit_count() != 1):
-            return None
-        binding = (
-            _Binding(Int(bits.bit_length() - 1), None, index)
-            if term.exponent and bits
-            else _Binding(operand, argument, index)
-        )
-        bindings[term.name] = [*bindings.get(term.name, ()), binding]
-        if bindings[term.name][0].operand != binding.operand:
-            return None
     return bindings
+
+
+def _fits(term: Term, operand: Operand, argument: Argument) -> bool:
+    bits = None if isinstance(operand, Modified) else argument.bits
+    if isinstance(term, Variable):
+        return not term.exponent or (bits is not None and bits.bit_count() == 1)
+    if isinstance(term, Int | Float) and bits is not None:
+        return bits == bits_of(term, argument.slot)
+    return operand == term
 
 
 def _is_source(binding: _Binding) -> bool:
