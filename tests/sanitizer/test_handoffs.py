@@ -1,4 +1,4 @@
-"""Kernels that synchronize without barriers, as clang compiles them, and the same with their ordering removed."""
+"""Kernels that synchronize without barriers, as clang compiles them, with and without their ordering."""
 
 import re
 
@@ -61,13 +61,13 @@ KERNELS = {
 }
 
 
-def compiled(tmp_path, body, ordered=True):
+def compiled(tmp_path, body, ordered=True, level="-O2"):
     source = tmp_path / "k.cl"
     source.write_text(HEADER + body + "}")
     orders = [
         f"-D{name}=__ATOMIC_{name if ordered else 'RELAXED'}" for name in ("ACQUIRE", "RELEASE", "ACQ_REL")
     ]
-    return llvm.compile_opencl(source, *corpus.LEAN.split(), *orders)
+    return llvm.compile_opencl(source, *corpus.LEAN.split(), level, *orders)
 
 
 def rules(assembly):
@@ -93,9 +93,15 @@ def test_each_half_of_the_fence_is_needed(tmp_path, deleted):
     assert rules(re.sub(deleted, "s_nop 0", compiled(tmp_path, KERNELS["lock"]))) == {"global-race"}
 
 
-def test_a_compare_and_swap_loop_may_start_from_a_plain_load(tmp_path):
+def test_the_first_round_of_a_poll_may_be_peeled(tmp_path):
+    body = KERNELS["flag in LDS"].replace("WRKGRP));", "WRKGRP)) __builtin_amdgcn_s_sleep(1);")
+    assert rules(compiled(tmp_path, body)) == set()
+
+
+@pytest.mark.parametrize("level", ["-O2", "-O0"])
+def test_a_compare_and_swap_loop_may_start_from_a_plain_load(tmp_path, level):
     body = """
   int old = out[0];
   while (!__scoped_atomic_compare_exchange_n(out, &old, old * 3 + 1, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
                                              __MEMORY_SCOPE_DEVICE));"""
-    assert rules(compiled(tmp_path, body)) == set()
+    assert rules(compiled(tmp_path, body, level=level)) == set()

@@ -59,7 +59,7 @@ def counter_of(op):
 
 
 def replay(lines, run):
-    """Whether a register is used too early, and each access with the barriers before its start and its end."""
+    """Whether a register is used too early, and each access with the barriers at its start and end."""
     flying, accesses, signals, waits, too_early = defaultdict(list), [], 0, 0, False
     for position, (line, touched) in enumerate(run):
         op, _, operands = lines[line].partition(";")[0].strip().partition(" ")

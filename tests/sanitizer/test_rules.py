@@ -13,6 +13,8 @@ START = (
 )
 STORE = "global_store_b32 v1, v2, s[2:3]"
 BARRIER = "s_barrier_signal -1 | s_barrier_wait -1"
+LOAD = "global_load_b32 v2, v1, s[2:3]"
+DRAIN = "s_wait_dscnt 0"
 OPPOSITE = "v_xor_b32 v3, 128, v1"
 
 
@@ -59,11 +61,11 @@ def test_a_missing_wait_names_both_lines_and_the_weakest_fix():
     ("body", "expected"),
     [
         (
-            "ds_store_b32 v1, v0 | ds_load_b32 v2, v1 | ds_store_b32 v1, v0 | s_wait_dscnt 1 | v_mov_b32 v3, v2",
+            "ds_load_b32 v2, v1 | ds_store_b32 v1, v0 | s_wait_dscnt 1 | v_not_b32 v2, v2",
             [],
         ),
         (
-            f"global_load_b32 v2, v1, s[2:3] | {STORE.replace('v2', 'v0')} | s_wait_loadcnt 1 | v_mov_b32 v2, 0",
+            f"{LOAD} | {STORE.replace('v2', 'v0')} | s_wait_loadcnt 1 | v_mov_b32 v2, 0",
             ["error"],
         ),
         ("global_load_b32 v2, v1, s[2:3] | global_load_b32 v2, v1, s[2:3]", ["warning"]),
@@ -86,8 +88,8 @@ def test_waits_as_executed(body, expected):
 )
 def test_a_race_does_not_depend_on_which_wave_runs_first(writer, between, expected):
     clear = f"ds_store_b32 v1, v0 | s_wait_dscnt 0 | {BARRIER} | {OPPOSITE}"
-    body = f"{clear} | {in_wave(writer, 'ds_store_b32 v3, v0')} | {between} | {in_wave(1 - writer, 'ds_load_b32 v2, v1')}"
-    assert rules(body) == expected
+    store, load = in_wave(writer, "ds_store_b32 v3, v0"), in_wave(1 - writer, "ds_load_b32 v2, v1")
+    assert rules(f"{clear} | {store} | {between} | {load}") == expected
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,8 @@ def test_a_race_does_not_depend_on_which_wave_runs_first(writer, between, expect
         ("v_mov_b32 v2, 0 | ds_add_u32 v2, v0", []),
         (f"ds_store_b32 v1, v0 | {OPPOSITE} | ds_add_u32 v3, v0", ["lds-race"]),
         (
-            f"{OPPOSITE} | s_barrier_signal -1 | ds_store_b32 v1, v0 | s_wait_dscnt 0 | s_barrier_wait -1 | ds_load_b32 v2, v3",
+            f"""{OPPOSITE} | s_barrier_signal -1 | ds_store_b32 v1, v0 | {DRAIN}
+            s_barrier_wait -1 | ds_load_b32 v2, v3""",
             ["lds-race"],
         ),
         (f"{OPPOSITE} | {in_wave(0, 'ds_store_b32 v3, v0 | s_endpgm')} | {BARRIER} | ds_load_b32 v2, v1", []),
@@ -109,7 +112,7 @@ def test_a_race_does_not_depend_on_which_wave_runs_first(writer, between, expect
         ),
         (f"{OPPOSITE} | global_load_b32 v2, v3, s[2:3] | s_wait_loadcnt 0 | {BARRIER} | {STORE}", []),
         (
-            "v_mov_b32 v2, 0 | global_atomic_add_u32 v2, v0, s[2:3] | global_load_b32 v3, v2, s[2:3] scope:SCOPE_DEV",
+            f"v_mov_b32 v1, 0 | global_atomic_add_u32 v1, v0, s[2:3] | {LOAD} scope:SCOPE_DEV",
             [],
         ),
     ],
@@ -121,7 +124,8 @@ def test_races(body, expected):
 @pytest.mark.parametrize("straggler", range(4))
 def test_one_load_left_in_flight_among_many(straggler):
     readers = "v_mov_b32 v3, 0 | ds_load_b32 v2, v3 | ds_store_b32 v1, v0 offset:4"
-    wait_unless = f"v_readfirstlane_b32 s9, v0 | s_cmp_eq_u32 s9, {32 * straggler} | s_cbranch_scc1 late | s_wait_dscnt 0 | late:"
+    wait_unless = f"""v_readfirstlane_b32 s9, v0 | s_cmp_eq_u32 s9, {32 * straggler}
+        s_cbranch_scc1 late | {DRAIN} | late:"""
     writer = in_wave((straggler + 1) % 4, "ds_store_b32 v3, v3")
     module = assemble(f"{START} | {readers} | {wait_unless} | {BARRIER} | {writer} | s_endpgm")
     args = [np.uint64(0)] * 2
@@ -155,7 +159,7 @@ def test_views_of_one_buffer_race():
         ("v_lshl_or_b32 v2, v9, 16, v0 | global_store_b16 v1, v2, s[2:3]", False),
         (f"v_mov_b32 v8, v0 | v_mad_co_u64_u32 v[2:3], null, v0, v0, v[8:9] | {STORE}", False),
         (
-            f"v_mov_b32 v8, v0 | v_mad_co_u64_u32 v[1:2], null, 0, 0, v[8:9] | v_lshlrev_b32 v1, 2, v1 | {STORE}",
+            f"v_mov_b32 v8, v0 | v_mad_co_u64_u32 v[3:4], null, 0, 0, v[8:9] | {STORE.replace('v2', 'v4')}",
             True,
         ),
         (f"s_mov_b32 vcc_lo, -1 | v_cndmask_b32 v2, v9, v0, vcc_lo | {STORE}", False),
@@ -189,9 +193,8 @@ def test_an_undefined_matrix_row_spoils_only_its_own_results(row, is_reported):
 
 
 def test_an_undefined_value_is_traced_to_its_register_and_lane():
-    (finding,) = findings(
-        f"s_mov_b32 exec_lo, 7 | v_mov_b32 v9, 1 | s_mov_b32 exec_lo, -1 | v_add_nc_u32 v2, v9, v0 | {STORE}"
-    )
+    three_lanes = "s_mov_b32 exec_lo, 7 | v_mov_b32 v9, 1 | s_mov_b32 exec_lo, -1"
+    (finding,) = findings(f"{three_lanes} | v_add_nc_u32 v2, v9, v0 | {STORE}")
     assert (finding.lines, finding.lane) == ((9, 8), 3) and "comes from v9" in finding.message
 
 
@@ -209,7 +212,7 @@ def test_tracing_does_not_change_the_findings():
 
 
 @llvm.required
-@pytest.mark.parametrize("flags", ["-O2", "-O0", corpus.TRUE16, corpus.WAVE64])
+@pytest.mark.parametrize("flags", ["-O2", "-O0", "-Os", corpus.TRUE16, corpus.WAVE64])
 def test_compiler_output_is_quiet(flags):
     names = (
         "call",

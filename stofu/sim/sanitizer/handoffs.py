@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from stofu.sim.translate.control import label_address
 from stofu.sim.translate.operands import register_number
 
 _ADDRESS_FIELDS = ("addr", "vaddr", "saddr", "sbase", "soffset", "rsrc")
+_IDLE = frozenset({"WaitCnt", "WaitAlu", "DelayAlu", "Nop"})
 _LONGEST_POLL = 64  # instructions
 
 
@@ -46,11 +48,14 @@ class Roles:
 
     @cached_property
     def polls(self) -> set[int]:
-        """The addresses of instructions that read one word again and again, in a loop with no other access.
+        """The addresses of loads that are atomic in all but name, as those from LDS look like any other.
 
-        In LDS an atomic load looks like any other, and only this shape gives it away.
+        They read one word again and again in a loop with no other access, or a cache invalidation follows.
         """
-        return {poll.address for loop in self._short_loops() if (poll := _poll_in(loop))}
+        in_loops = {poll.address for loop in self._short_loops() if (poll := _poll_in(loop))}
+        working = [placed for placed in self._code if not placed.resolved.flags & _IDLE]
+        fenced = (load for load, after in pairwise(working) if effects.invalidates(after.resolved))
+        return in_loops | {load.address for load in fenced if {"DS", "Load"} <= load.resolved.flags}
 
     def _short_loops(self) -> Iterator[list[Placed]]:
         for end, placed in enumerate(self._code):

@@ -115,10 +115,7 @@ class Ordering:
             for name in placed.resolved.counters:
                 issued[name] += 1
         is_idle = not before and max(done.values()) == -_NEVER
-        invalidates = any(
-            {"CacheControl", "Global"} <= each.resolved.flags and "loadcnt" in each.resolved.counters
-            for each in block.instructions
-        )
+        invalidates = any(effects.invalidates(each.resolved) for each in block.instructions)
         return _Timeline(before, signals, None if is_idle else point(), invalidates)
 
     def _done_at(self, point: _Point, rows: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from stofu.sim.batch import Batch
 from stofu.sim.dispatch import Dispatch
-from stofu.sim.ir.block import Space
+from stofu.sim.ir.block import Access, Space
 from stofu.sim.ir.types import Array
 from stofu.sim.memory import SLOT_BITS
 from stofu.sim.observer import Step, Transfer
@@ -117,9 +117,7 @@ class Races:
 
     def _check(self, shadow: Shadow, touch: Touch) -> None:
         access = touch.transfer.access
-        kind: Kind = "load" if access.kind == "load" else "store"
-        if is_atomic(access.placed.resolved):
-            kind = "atomic load" if kind == "load" else "atomic store"
+        kind = _kind(access)
         # Asking for the tables notes postponed loads, which may split cells, so it comes first.
         has_rivals = [rival for rival in _RIVALS[kind] if shadow.tables(rival)]
         if kind == "load":
@@ -215,11 +213,12 @@ class Races:
         index, within = divmod(entry * covered.shadow.cell_size, transfer.size)
         row, address = transfer.waves.item(index), transfer.addresses.item(index) + within
         who, advice = self._rival(wave_of(earlier).item(), other.counter, row)
-        this = f"{access.placed.resolved.spec.mnemonic} {_VERBS[access.kind]} {self._place(access.space, address)}"
+        action = f"{access.placed.resolved.spec.mnemonic} {_VERBS[access.kind]}"
+        place = self._place(access.space, address)
         self._log.add(
             "global-race" if covered.shadow.is_global else "lds-race",
             [access.placed, other.placed],
-            f"{this}, which {who} {_VERBS[other.kind]} with {mention(other.placed)}; {advice}",
+            f"{action} {place}, which {who} {_VERBS[other.kind]} with {mention(other.placed)}; {advice}",
             row,
             lane=None if access.scalar else transfer.lanes.item(index),
             address=address,
@@ -242,6 +241,14 @@ class Races:
     def _place(self, space: Space, address: int) -> str:
         region = self._dispatch.memory.region_near(address) if space is Space.GLOBAL else None
         return f"byte {address - region.address} of {region.name}" if region else f"LDS byte {address}"
+
+
+def _kind(access: Access) -> Kind:
+    if not is_atomic(access.placed.resolved):
+        return "load" if access.kind == "load" else "store"
+    # Compilers start a compare-and-swap loop from a plain load, and the comparison makes that safe.
+    compares = access.combine is not None and len(access.combine.parameters) > 2
+    return "atomic load" if access.kind == "load" or compares else "atomic store"
 
 
 def _entries(transfer: Transfer, chosen: Array) -> Transfer:
