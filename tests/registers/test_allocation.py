@@ -282,10 +282,11 @@ def test_a_target_whose_waits_are_not_modelled(tmp_path, caplog):
 
 
 def test_a_dense_web_of_pairs_keeps_the_banks_that_it_had():
-    rng, numbers = random.Random(0), range(200, 240)
-    sources = (rng.sample(numbers, 2) for _ in range(120))
+    rng, numbers = random.Random(0), range(150, 250)
+    sources = (rng.sample(numbers, 2) for _ in range(700))
     pairs = [f"v_dual_mul_f32 v2, v{x}, v0 :: v_dual_add_f32 v3, v{y}, v0" for x, y in sources if (x - y) % 4]
-    setup, uses = ([text.format(f"v{n}") for n in numbers] for text in ("v_not_b32 {}, v0", STORE))
-    module = after(module_of(" | ".join(setup + pairs + uses)), f"{AFRESH}{{max-vgprs=48}}")
-    assert registers_used(flow_of(module).ops, "v") <= 48
+    order = rng.sample(numbers, len(numbers))
+    setup, uses = ([text.format(f"v{n}") for n in order] for text in ("v_not_b32 {}, v0", STORE))
+    module = after(module_of(" | ".join(setup + pairs + uses)), f"{AFRESH}{{max-vgprs=108}}")
+    assert registers_used(flow_of(module).ops, "v") <= 108
     assert str(module).count("::") == len(pairs)
