@@ -64,6 +64,7 @@ class Code(InstructionNames):
         self._wave_size = op.wave_size
         self._names = Names(target)
         self._clone_labels = Names(target)
+        self._handed_out: list[Register] = []
 
     @property
     def module(self) -> ModuleOp:
@@ -149,7 +150,8 @@ class Code(InstructionNames):
         with located():
             if not isinstance(count, int) or not 0 < count <= self._target.arch.limit(bank):
                 raise StofuError(f"cannot make a range of {count!r} registers")
-            return self._names.register(bank, count)
+            self._handed_out.append(self._names.register(bank, count))
+            return self._handed_out[-1]
 
     @contextlib.contextmanager
     def loop(self, start: OperandLike, stop: OperandLike | None = None, step: int = 1) -> Iterator[Register]:
@@ -197,16 +199,23 @@ class Code(InstructionNames):
     def append(self, other: Code) -> None:
         """Adds a copy of another's instructions. Labels that are taken here get new names."""
         with located():
+            if other is not self and other._handed_out and (shared := self._own_cells() & other._own_cells()):
+                clash = min(shared, key=str)
+                raise StofuError(f"both took {clash} as a fresh register; use instantiate or clone_and_remap")
             ops = copy_ops(other._op.body.ops, self._names)
             for op in ops:
                 if isinstance(op, InstructionOp):
                     op.check(self._target, self._wave_size)
             self._add(ops)
 
+    def _own_cells(self) -> set[Register]:
+        return {cell for register in self._handed_out for cell in register}
+
     def remap(self, vgpr_offset: int | None = None, sgpr_offset: int | None = None) -> None:
         """Makes virtual registers physical, in place, as the `remap` pass does."""
         with located():
             Remap(vgpr_offset, sgpr_offset).apply_to(self._op)
+        self._handed_out = []
 
     def clone_and_remap(self, vgpr_offset: int | None = None, sgpr_offset: int | None = None) -> Self:
         """A remapped copy with labels of its own. This one stays as it is."""

@@ -127,6 +127,15 @@ def test_a_template_output_may_be_its_input():
     np.testing.assert_array_equal(elementwise.run(body, [X], X), X * X + X)
 
 
+def test_appending_does_not_mix_up_fresh_registers():
+    k = Kernel()
+    k.thread_id()
+    with pytest.raises(stofu.StofuError, match="both took vv0"):
+        k.append(square_plus_self())
+    k.append(square_plus_self().clone_and_remap(10))
+    assert "logical.VMulLOU32 v11, v10, v10" in str(k)
+
+
 def test_a_template_may_not_change_an_input_silently():
     template = Template("sneaky")
     template.VAddU32(template.input("x", vv[0]), 1, vv[0])

@@ -205,7 +205,8 @@ def test_a_trap_keeps_what_was_found_before_it():
 
 
 def test_tracing_does_not_change_the_findings():
-    body = f"{OPPOSITE} | ds_store_b32 v1, v0 | {BARRIER} | ds_load_b32 v2, v3 | v_add_nc_u32 v2, v2, v9 | {STORE}"
+    body = f"""{OPPOSITE} | ds_store_b32 v1, v0 | {BARRIER}
+        ds_load_b32 v2, v3 | v_add_nc_u32 v2, v2, v9 | {STORE}"""
     assert (
         rules(body) == rules(body, trace=lambda step: None) == ["lds-race", "missing-wait", "uninitialized"]
     )
