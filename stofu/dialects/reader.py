@@ -19,6 +19,7 @@ from stofu.dialects.instructions import GfxOp, InstructionOp, LogicalOp, op_clas
 from stofu.dialects.locations import error_at, from_attribute, location_in, location_of
 from stofu.dialects.templates import InstantiateOp
 from stofu.errors import StofuError, suggestion
+from stofu.isa.target import load_target
 
 _DECLARATIONS = {"args", "block", "lds", "scratch", "wavefront", "launch", "descriptor", "metadata"}
 
@@ -77,9 +78,16 @@ class _Parser(Parser):
         names = [op.name for dialect in (gfx, logical) for op in dialect.dialect().operations]
         hint = suggestion(name, names)
         if "." not in name and not hint:
-            hint = f"; did you mean '{'logical' if name[:1].isupper() else 'gfx'}.{name}'?"
+            hint = _missing_prefix(name)
         start = self.lexer.input.content.rfind(name, 0, self.pos)
         self.raise_error(f"unknown operation '{name}'{hint}", max(start, 0))
+
+
+def _missing_prefix(name: str) -> str:
+    target = load_target()
+    if name in target.logical or target.lookup(name):
+        return f"; did you mean '{'logical' if name in target.logical else 'gfx'}.{name}'?"
+    return "; in IR, each line starts with dialect.name (to read assembly, use a .s file or -f asm)"
 
 
 def read_ir(text: str, name: str, context: Context | None = None) -> ModuleOp:

@@ -99,7 +99,8 @@ def _parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         parser.exit()
     for word in unknown:
         if not word.startswith("-"):
-            raise StofuError(f"stofu-opt reads one file, but got '{arguments.input}' and '{word}'")
+            hint = '; write options as --pass="name=value"' if "=" in arguments.input + word else ""
+            raise StofuError(f"stofu-opt reads one file, but got '{arguments.input}' and '{word}'{hint}")
         known = [*re.findall(r"--[\w-]+", parser.format_help()), *(f"--{name}" for name in pass_names())]
         raise StofuError(f"unknown option '{word}'{suggestion(word.partition('=')[0], known)}")
     return arguments
