@@ -1,4 +1,4 @@
-"""Times both engines, cold and warm, beside the same kernels compiled for this CPU."""
+"""Times both engines, cold and warm, and the sanitizer, beside the same kernels compiled for this CPU."""
 
 import argparse
 import shutil
@@ -38,34 +38,28 @@ def warm_seconds(function, case):
     return statistics.median(seconds(function, case) for _ in range(WARM_RUNS))
 
 
-def measure(name, case, engine, threads):
-    """Seconds for the first launch of a newly loaded module, seconds for later ones, and instructions."""
-    module, reports = corpus.load(corpus.assembly(name)), []
-
-    def launch(args):
-        options = {"engine": engine, "threads": threads}
-        reports.append(stofu.launch(module, name, grid=case.grid, block=case.block, args=args, **options))
-
-    return seconds(launch, case), warm_seconds(launch, case), reports[0].instructions
+def launcher(name, case, reports, **options):
+    """Launches a newly loaded module, so the first call is cold."""
+    module = corpus.load(corpus.assembly(name))
+    geometry = {"grid": case.grid, "block": case.block}
+    return lambda args: reports.append(stofu.launch(module, name, args=args, **geometry, **options))
 
 
 def rows(name, engines, threads):
     size, is_portable = WORK[name]
-    case, baseline = getattr(cases, name)(*size), None
+    case, baseline, reports = getattr(cases, name)(*size), None, []
     if is_portable:
         baseline = warm_seconds(native.build(corpus.FOLDER / "kernels" / f"{name}.cl", case), case)
-        yield name, "native", "", f"{1e3 * baseline:.1f}", "", ""
+        yield name, "native", "", f"{1e3 * baseline:.1f}", "", "", ""
     for engine in engines:
-        cold, warm, instructions = measure(name, case, engine, threads)
-        ratio = f"{warm / baseline:.2f}" if baseline else ""
-        yield (
-            name,
-            engine,
-            f"{1e3 * cold:.0f}",
-            f"{1e3 * warm:.1f}",
-            f"{instructions / warm / 1e6:.0f}",
-            ratio,
-        )
+        launch = launcher(name, case, reports, engine=engine, threads=threads)
+        cold, warm = seconds(launch, case), warm_seconds(launch, case)
+        rate = f"{reports[-1].instructions / warm / 1e6:.0f}"
+        ratio, checked = f"{warm / baseline:.2f}" if baseline else "", ""
+        if engine == "numpy":
+            sanitize = launcher(name, case, reports, check=True)
+            checked = f"{min(seconds(sanitize, case) for _ in range(2)) / warm:.1f}"
+        yield name, engine, f"{1e3 * cold:.0f}", f"{1e3 * warm:.1f}", rate, ratio, checked
 
 
 def main():
@@ -79,7 +73,7 @@ def main():
     for engine in engines:  # imports and tables would otherwise count against the first kernel
         stofu.launch(stofu.loads("s_endpgm", "asm"), grid=1, block=1, engine=engine)
     table = Table("Kernel", "Engine")
-    for heading in ("Cold, ms", "Warm, ms", "M instr/s", "x native"):
+    for heading in ("Cold, ms", "Warm, ms", "M instr/s", "x native", "check, x"):
         table.add_column(heading, justify="right")
     for name in WORK:
         if options.k in name:
