@@ -19,6 +19,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from stofu.analysis.control_flow import ControlFlow
 from stofu.analysis.editing import Editor, editors
 from stofu.analysis.occupancy import has_virtual_registers, vgprs_held
 from stofu.dialects.code import KernelOp
@@ -80,6 +81,10 @@ class Optimize(ModulePass):
         original = Version(editor)
         try:
             editor = self._best(original).restore()
+            if self._is_too_wide(editor.flow):
+                problem = f"it holds {vgprs_held(editor.flow)}, and its registers cannot be renamed"
+                name = editor.code.symbol
+                raise error_at(editor.code, f"{name} does not fit in {self.max_vgprs} VGPRs: {problem}")
         except StofuError:
             original.restore()
             raise
@@ -87,10 +92,11 @@ class Optimize(ModulePass):
         form_clauses(editor)
         insert_delays(editor)
 
+    def _is_too_wide(self, flow: ControlFlow) -> bool:
+        return self.max_vgprs is not None and vgprs_held(flow) > self.max_vgprs
+
     def _best(self, original: Version) -> Version:
-        flow = original.flow
-        too_wide = self.max_vgprs is not None and vgprs_held(flow) > self.max_vgprs
-        usable = not (too_wide or has_virtual_registers(flow))
+        usable = not (self._is_too_wide(original.flow) or has_virtual_registers(original.flow))
         best = min(self._rewritten(original, usable), key=lambda each: (each.cycles, each.vgprs))
         if not usable:
             return best
@@ -125,7 +131,7 @@ class Optimize(ModulePass):
         """Schedules and allocates virtual registers. None if no schedule that was tried fits the budget."""
         flow = version.flow
         if not has_virtual_registers(flow):
-            return None
+            return version.restore()
         budget = budget_for(flow, needed, self.max_vgprs)
         for headroom, keeps_pairs in _TRIES[2:] if _is_long(version) else _TRIES:
             editor, tighter = version.restore(), Budget(*(int(count * (1 - headroom)) for count in budget))
@@ -143,10 +149,7 @@ class Optimize(ModulePass):
     def _last_resort(self, version: Version) -> Editor:
         """Allocates the code as it came, since clean-up can lengthen lives, and budgets from that."""
         editor = version.restore()
-        code = editor.code
-        if not allocate(editor, self.max_vgprs) and self.max_vgprs is not None:
-            problem = f"it holds {vgprs_held(editor.flow)}, and its registers cannot be renamed"
-            raise error_at(code, f"{code.symbol} does not fit in {self.max_vgprs} VGPRs: {problem}")
+        allocate(editor, self.max_vgprs)
         in_order = Version(editor)
         retried = None if _is_long(version) else self._scheduled_to_fit(version, in_order.vgprs)
         return retried or in_order.restore()

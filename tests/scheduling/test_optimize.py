@@ -103,3 +103,8 @@ def test_a_gain_within_the_estimates_error_leaves_the_authors_order():
     module = assemble(kernel("k", body))
     before = instructions(module)
     assert [line for line in instructions(after(module, "optimize")) if "delay" not in line] == before
+
+
+def test_clean_up_may_leave_nothing_to_allocate():
+    module = stofu.loads("gfx.kernel @k {\n gfx.v_mov_b32 vv0, 1\n gfx.s_endpgm\n}")
+    assert instructions(after(module, "optimize")) == ["s_endpgm"]
