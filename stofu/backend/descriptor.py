@@ -5,6 +5,7 @@ The layout is that of "Kernel Descriptor" in LLVM's AMDGPUUsage.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple, cast
@@ -41,7 +42,8 @@ _SETTINGS = (
     _Setting("group_segment_fixed_size", 0, 32),
     _Setting("private_segment_fixed_size", 32, 32),
     _Setting("kernarg_size", 64, 32),
-    _Setting("user_sgpr_count", _RSRC2 + 1, 5),
+    _Setting("user_sgpr_count", _RSRC2 + 1, 5, before=(12, 5)),
+    _Setting("user_sgpr_count", _RSRC2 + 1, 6, since=(12, 5)),
     _Setting("user_sgpr_dispatch_ptr", _PROPERTIES + 1),
     _Setting("user_sgpr_queue_ptr", _PROPERTIES + 2),
     _Setting("user_sgpr_kernarg_segment_ptr", _PROPERTIES + 3),
@@ -112,7 +114,7 @@ def check_setting(arch: Arch, name: str, value: int) -> None:
     table = _table(arch)
     if name not in table:
         raise StofuError(f"{arch.name} has no descriptor setting '{name}'{suggestion(name, table)}")
-    limits = {"next_free_vgpr": arch.max_vgpr + arch.max_agpr, "next_free_sgpr": arch.max_sgpr}
+    limits = {"next_free_vgpr": arch.max_wave_vgpr, "next_free_sgpr": arch.max_sgpr}
     if not 0 <= value <= (limit := limits.get(name, 2 ** table[name].width - 1)):
         raise StofuError(f"the descriptor's {name} must be between 0 and {limit}, not {value}")
 
@@ -142,13 +144,17 @@ def _declared(kernel: KernelOp) -> dict[str, int]:
 def stated_settings(kernel: KernelOp) -> dict[str, int]:
     """The settings that assembly must state for the kernel, checked."""
     arch, values = target_of(kernel).arch, _declared(kernel)
-    if not {"next_free_vgpr", "next_free_sgpr"} <= values.keys():
+    if {"next_free_vgpr", "next_free_sgpr", "accum_offset"} & _table(arch).keys() - values.keys():
         values = _counts(kernel, {}) | values
     try:
         for name, value in values.items():
             check_setting(arch, name, value)
         if values.get("user_sgpr_count", 99) < (needed := _user_sgprs(values)):
             raise StofuError(f"the descriptor enables {needed} user SGPRs, more than its user_sgpr_count")
+        if values.get("accum_offset", 4) not in range(4, arch.max_vgpr + 1, 4):
+            raise StofuError(
+                f"the descriptor's accum_offset must be a multiple of 4, from 4 to {arch.max_vgpr}"
+            )
     except StofuError as error:
         raise error.at(location_of(kernel)) from None
     return {name: values[name] for name in _table(arch) if name in values}
@@ -164,13 +170,23 @@ def settings(kernel: KernelOp) -> dict[str, int]:
     return with_defaults(target_of(kernel).arch, stated_settings(kernel))
 
 
+def workgroup_id_registers(kernel: KernelOp) -> dict[str, Register | None]:
+    """Before gfx12, the enabled ids follow the user SGPRs. From then on they are in ttmp registers."""
+    arch = target_of(kernel).arch
+    if arch.version >= (12,):
+        return {}
+    values = with_defaults(arch, _declared(kernel))
+    free = itertools.count(values["user_sgpr_count"])
+    names = (f"workgroup_id_{axis}" for axis in "xyz")
+    return {name: Register("s", next(free)) if values[f"system_sgpr_{name}"] else None for name in names}
+
+
 def entry_registers(kernel: KernelOp) -> list[Register]:
     """The SGPRs and VGPRs that hold a value when the kernel starts."""
     arch = target_of(kernel).arch
     values = with_defaults(arch, _declared(kernel))
     count = values["user_sgpr_count"] + values["system_sgpr_workgroup_info"]
-    if arch.version < (12,):  # from then on, the workgroup ids arrive in ttmp registers
-        count += sum(values[f"system_sgpr_workgroup_id_{axis}"] for axis in "xyz")
+    count += sum(each is not None for each in workgroup_id_registers(kernel).values())
     return [*(Register("s", index) for index in range(count)), Register("v", 0)]
 
 
@@ -266,8 +282,12 @@ def _counts(kernel: KernelOp, former: Mapping[str, int]) -> dict[str, int]:
 
 
 def metadata_counts(values: Mapping[str, int]) -> dict[str, int]:
-    vcc = 2 * values.get("reserve_vcc", 1)
-    return {".sgpr_count": values["next_free_sgpr"] + vcc, ".vgpr_count": values["next_free_vgpr"]}
+    vgprs, sgprs = values["next_free_vgpr"], values["next_free_sgpr"]
+    if "accum_offset" not in values:
+        return {".sgpr_count": sgprs + 2 * values.get("reserve_vcc", 1), ".vgpr_count": vgprs}
+    # Here VCC, FLAT_SCRATCH and XNACK_MASK always count, and the AGPRs are the VGPRs from accum_offset on.
+    agprs = max(0, vgprs - values["accum_offset"])
+    return {".sgpr_count": sgprs + 6, ".vgpr_count": vgprs, ".agpr_count": agprs}
 
 
 def refresh_counts(code: CodeOp) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 LITERAL_CODE = 255
 """In a source field: the value is the word after the instruction."""
+WIDE_LITERAL_CODE = 254
+"""The value is the two words after the instruction."""
 FIRST_VGPR_CODE = 256
 FIRST_TTMP_CODE = 108
 HIGH_HALF_CODE = 128
@@ -94,6 +96,12 @@ class Modifier:
     """The field of the operand that it adds a register to."""
     requires: Mapping[int | str, tuple[str, frozenset[int]]] | None = None
     """For a named value: another field, and the values that it may then hold."""
+    changes: str = ""
+    """The field of the operand that `sizes`, `kind` and the options `MERGES` and `DROPS` apply to."""
+    sizes: tuple[int, ...] = ()
+    """That operand's width, for each value."""
+    kind: str = ""
+    """That operand's type."""
 
     def place_in(self, fields: Mapping[str, Bits]) -> str:
         """The name of its bits in a layout."""
@@ -113,6 +121,10 @@ class Extension:
     """The field whose modifier asks for the extension."""
     modifiers: tuple[Modifier, ...]
     fields: Mapping[str, Bits]
+    encodings: tuple[str, ...] = ()
+    """The suffixes of the encodings that it can follow. Empty means all."""
+    wide: bool = False
+    """Whether it serves instructions with 64-bit operands, rather than those without."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +136,8 @@ class CallArgument:
     default: int | None
     options: frozenset[str]
     """`NAMED`: never a number. `AFTER_NUMBER`: only if the first argument is a number. `SAT`: the call
-    also has a `_sat` spelling, which takes a number that is out of range as the greatest."""
+    also has a `_sat` spelling, which takes a number that is out of range as the greatest. `SET`: the call
+    lists any of the names, and their values are combined."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +158,8 @@ class OperandType:
     separator: str
     means: Mapping[str, str]
     """Named registers whose code, cut to the field's width, is another register's."""
+    alignment: int = 0
+    """What a register's number must be a multiple of, where the target's rule does not hold."""
 
     @property
     def width(self) -> int:

@@ -1,8 +1,9 @@
 """Fills in a `DEF_EXPAND` recipe. docs/logical.md describes its placeholders and options."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from stofu.errors import StofuError
 from stofu.isa.instruction import Instruction, ModifierValue
@@ -11,8 +12,25 @@ from stofu.isa.spec import Expansion
 from stofu.isa.syntax import format_ir, parse_ir
 
 _OPERAND = re.compile(r"\$(\d+)(?:\[(\d+)(?::(\d+))?\])?")
-_MODIFIER = re.compile(r"\$([a-z_]\w*)(?:\+(\d+))?")
+_MODIFIER = re.compile(r"\$(?!min\()([a-z_]\w*)(?:\+(\d+))?")
 _WHOLE_OPERAND = re.compile(rf"\S+\s+{_MODIFIER.pattern}")
+_LEAST = re.compile(r"(\w+)\(\$min\(([^()]*)\)\)")
+_ENTRY = re.compile(r"%(\w+)")
+
+CONDITIONS = {
+    "FlatAccess": "the function has flat accesses, which may finish out of order",
+    "LiveSCC": "this target's instructions for it overwrite SCC, which a later instruction reads",
+}
+"""What `.unless` may name, and why each rules a recipe out."""
+
+
+class Surroundings(NamedTuple):
+    """What a recipe may ask about the code around its instruction."""
+
+    conditions: frozenset[str] = frozenset()
+    entry: Mapping[str, Register | str] | None = None
+    """For each value that a kernel starts with, its register or why it cannot be read. Where this is not
+    known, as when one instruction is checked alone, s0 stands in."""
 
 
 @dataclass
@@ -27,10 +45,27 @@ def operand_count(recipe: Expansion) -> int:
     return 1 + max([*used, *_numbers(recipe, "same")], default=-1)
 
 
-def expand(recipe: Expansion, instruction: Instruction, writes_first: bool) -> list[Instruction]:
+def conditions_of(recipe: Expansion) -> set[str]:
+    names = recipe.options.get("unless", ())
+    names = names if isinstance(names, tuple) else (names,)
+    if not CONDITIONS.keys() >= set(names):
+        raise StofuError(f"{recipe.location}: .unless takes {' and '.join(CONDITIONS)}")
+    return set(names)
+
+
+def reads_entry(recipe: Expansion) -> bool:
+    return any(_ENTRY.search(step) for step in recipe.steps)
+
+
+def expand(
+    recipe: Expansion, instruction: Instruction, around: Surroundings, writes_first: bool
+) -> list[Instruction]:
+    if obstacles := conditions_of(recipe) & around.conditions:
+        raise StofuError(CONDITIONS[min(obstacles)])
     _check_conditions(recipe, instruction)
     _check_modifiers(recipe, instruction)
-    steps = [_fill(text, recipe, instruction) for text in recipe.steps if _applies(text, instruction)]
+    texts = (_with_entry_registers(_with_least(text, instruction), around) for text in recipe.steps)
+    steps = [_fill(text, recipe, instruction) for text in texts if text and _applies(text, instruction)]
     if not steps:
         raise StofuError(f"needs at least one of {', '.join(_modifier_names(recipe))}")
     if writes_first and (clash := _overwritten_source(steps)):
@@ -53,6 +88,12 @@ def _check_conditions(recipe: Expansion, instruction: Instruction) -> None:
         raise StofuError(f"this is expanded, so it has no <{instruction.suffix}> encoding")
     if len({operands.get(number) for number in _numbers(recipe, "same")}) > 1:
         raise StofuError("its operands must be the same")
+    match recipe.options.get("is"):
+        case (int(number), str(text)):
+            if str(operands.get(number)) != text:
+                raise StofuError(f"{operands.get(number)} must be {text}")
+        case other if other is not None:
+            raise StofuError(f'{recipe.location}: .is must be {{operand, "text"}}')
     if bounds := _numbers(recipe, "range"):
         if len(bounds) != 3:
             raise StofuError(f"{recipe.location}: .range must be {{operand, lowest, highest}}")
@@ -80,6 +121,37 @@ def _applies(text: str, instruction: Instruction) -> bool:
     """A step whose only operand is a modifier's value is left out when that modifier is."""
     match = _WHOLE_OPERAND.fullmatch(text)
     return not match or match[1] in dict(instruction.modifiers)
+
+
+def _with_least(text: str, instruction: Instruction) -> str:
+    """Works out each `name($min(...))`. One given no value is left out, as is a step with none left."""
+    given = {f"${name}": value for name, value in instruction.modifiers}
+    for number, operand in enumerate(instruction.operands):
+        given[f"${number}"] = operand.value if isinstance(operand, Int) else None
+
+    def call(match: re.Match[str]) -> str:
+        items = match[2].replace(",", " ").split()
+        values = [given[item] for item in items if item in given]
+        counts = [value for value in values if isinstance(value, int) and value >= 0]
+        if counts != values:
+            raise StofuError("a count must be an integer, and not negative")
+        bounds = [int(item) for item in items if item.isdecimal()]
+        return f"{match[1]}({min(counts + bounds)})" if counts else ""
+
+    filled = _LEAST.sub(call, text)
+    return "" if filled != text and len(filled.split()) == 1 else filled
+
+
+def _with_entry_registers(text: str, around: Surroundings) -> str:
+    def register(match: re.Match[str]) -> str:
+        if around.entry is None:
+            return "s0"
+        found = around.entry.get(match[1], "only a kernel starts with it")
+        if isinstance(found, str):
+            raise StofuError(f"cannot read {match[1]}: {found}")
+        return str(found)
+
+    return _ENTRY.sub(register, text)
 
 
 def _fill(text: str, recipe: Expansion, instruction: Instruction) -> _Step:

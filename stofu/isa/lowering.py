@@ -1,7 +1,8 @@
 """From a logical instruction to the target's own.
 
 The row that names it in `.logical` is tried first, with the operands in the order given, then its
-`DEF_EXPAND` recipes, and last the row with two sources exchanged. The first legal result wins.
+`DEF_EXPAND` recipes, then the row with two sources exchanged, and last, on a target with
+`.stagesSources`, the row with one source passed through the destination. The first legal result wins.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,13 +10,19 @@ from dataclasses import replace
 from functools import partial
 
 from stofu.errors import StofuError, suggestion
-from stofu.isa.expansion import expand, operand_count
+from stofu.isa.expansion import Surroundings, expand, operand_count
 from stofu.isa.instruction import Instruction
+from stofu.isa.operands import Float, Int, Modified, Register, plain
+from stofu.isa.resolved import Resolved
+from stofu.isa.respelling import respelt
 from stofu.isa.spec import LogicalSpec, Spec
 from stofu.isa.target import Target
 
 # Other modifiers (DPP, op_sel and their like) are tied to a source's position.
 _ORDER_FREE_MODIFIERS = {"clamp", "mul", "div"}
+# These use lanes or parts of the destination that a move into it would spoil.
+_NOT_STAGED = {"CrossLane", "IgnoresExec", "EarlyClobber", "Mix"}
+_ALONE = Surroundings()
 
 
 def supports(target: Target, name: str) -> bool:
@@ -26,7 +33,9 @@ def logical_names(target: Target) -> set[str]:
     return {*target.logical, *target.by_logical, *target.expansions}
 
 
-def lower(instruction: Instruction, target: Target, wave_size: int) -> list[Instruction]:
+def lower(
+    instruction: Instruction, target: Target, wave_size: int, around: Surroundings = _ALONE
+) -> list[Instruction]:
     name = instruction.name
     if instruction.dual:
         raise StofuError("logical instructions cannot be paired with '::'")
@@ -34,11 +43,11 @@ def lower(instruction: Instruction, target: Target, wave_size: int) -> list[Inst
         _logical_spec(name, target)
         raise StofuError(f"{target.name} has no instruction for logical.{name}")
     refusals = []
-    for candidate in _candidates(instruction, target):
+    for candidate in _candidates(instruction, target, wave_size, around):
         try:
-            lowered = [target.ordered(step) for step in candidate()]
+            lowered = [target.ordered(respelt(step, target)) for step in candidate()]
             for step in lowered:
-                target.resolve(step, wave_size)
+                _check_wide_integers(target.resolve(step, wave_size))
             return lowered
         except StofuError as refusal:
             refusals.append(refusal.message)
@@ -71,16 +80,52 @@ def _wrong_count(instruction: Instruction, counts: set[int]) -> StofuError:
     )
 
 
-def _candidates(instruction: Instruction, target: Target) -> Iterator[Callable[[], list[Instruction]]]:
+def _check_wide_integers(resolved: Resolved) -> None:
+    """Targets extend a 32-bit literal in different ways, and a logical operand means the same on all."""
+    for slot, operand, bits, literal, *_ in resolved.arguments:
+        is_wide = literal and slot.bits == 64 and slot.dtype in ("b64", "i64", "u64")
+        if is_wide and isinstance(operand, Int) and bits != operand.value % 2**64:
+            raise StofuError(f"{resolved.spec.mnemonic} would read {operand} as {bits:#x}; use a register")
+
+
+def _candidates(
+    instruction: Instruction, target: Target, wave_size: int, around: Surroundings
+) -> Iterator[Callable[[], list[Instruction]]]:
     spec = target.by_logical.get(instruction.name)
     if spec:
         yield lambda: [replace(instruction, name=spec.mnemonic)]
     row = target.logical.get(instruction.name)
     for recipe in target.expansions.get(instruction.name, ()):
         if operand_count(recipe) == len(instruction.operands):
-            yield partial(expand, recipe, instruction, writes_first=row is None or row.has_destination)
+            yield partial(
+                expand, recipe, instruction, around, writes_first=row is None or row.has_destination
+            )
     if spec and (exchanged := swapped(instruction, spec)):
         yield lambda: [exchanged]
+    if spec and target.arch.stages_sources and "VALU" in spec.flags and not spec.flags & _NOT_STAGED:
+        for index in range(1, len(instruction.operands)):
+            yield partial(_staged, replace(instruction, name=spec.mnemonic), index, target, wave_size)
+
+
+def _staged(instruction: Instruction, index: int, target: Target, wave_size: int) -> list[Instruction]:
+    """A move of one source into the destination, and the instruction reading it from there."""
+    destination, source = instruction.operands[0], instruction.operands[index]
+    if not isinstance(destination, Register) or "VMovB32" not in target.by_logical:
+        raise StofuError("has no register to pass a source through")
+    spare, operands = destination[0], list(instruction.operands)
+    operands[index] = replace(source, operand=spare) if isinstance(source, Modified) else spare
+    staged = target.ordered(replace(instruction, operands=tuple(operands)))
+    resolved = target.resolve(staged, wave_size)
+    users = [each.slot for each in resolved.arguments if _holds(each.operand, spare)]
+    if len(users) != 2 or users[0].read_write or users[1].is_destination or resolved.dpp:
+        raise StofuError("needs the old value of its destination")
+    if users[1].bits != 32 or (isinstance(plain(source), Float) and users[1].dtype.startswith("pk_")):
+        raise StofuError("reads the source at another width than a move")
+    return [Instruction(target.by_logical["VMovB32"].mnemonic, (spare, plain(source))), staged]
+
+
+def _holds(operand: object, register: Register) -> bool:
+    return isinstance(operand, Register) and operand.overlaps(register)
 
 
 def swapped(instruction: Instruction, spec: Spec) -> Instruction | None:

@@ -42,6 +42,13 @@ class Arch:
     simds: int = 4
     """How many SIMDs share one LDS."""
     lds_bytes: int = 65536
+    wave_sizes: tuple[int, ...] = (32, 64)
+    max_wave_vgpr: int = 256
+    """How many vector registers of all kinds a descriptor may ask for."""
+    half_registers: bool = True
+    """Whether a 16-bit operand may be `v1.l` or `v1.h`."""
+    stages_sources: bool = False
+    """Whether lowering may pass a source that the encoding cannot hold through the destination."""
 
     def alignment(self, bank: str, count: int) -> int:
         """What the first number of a range of `count` registers must be a multiple of."""
@@ -96,7 +103,7 @@ class Form:
     microcode: str
     """`SOP2`, `VOP2`, `VOP3`, `VGLOBAL` and so on."""
     suffix: str
-    """`e32`, `e64`, or empty if the instruction has one form."""
+    """`e32`, `e64`, `sdwa`, or empty if the instruction has one form."""
     slots: tuple[Slot, ...]
     """In assembly order, with the widths of wave32 and of no modifiers. An `Argument` has the real width."""
     size: int = 4
@@ -105,13 +112,14 @@ class Form:
     layout: Microcode | None = None
     modifiers: tuple[Modifier, ...] = ()
     source_modifiers: frozenset[str] = frozenset()
-    """`neg` and `abs`, if its floating-point sources take them."""
+    """`neg` and `abs`, if its floating-point sources take them, and `sext` if its others do."""
     extensions: tuple[Extension, ...] = ()
     fixed: Mapping[str, int] = field(default_factory=dict)
     """The values of fields that no operand or modifier sets."""
     constant_bus: int | None = None
     """How many different scalar values it may read."""
     literals: int = 1
+    """How many words its literal may have."""
     banks: tuple[int, ...] = ()
     """For half of a pair: the number of VGPR banks that D0, S0, S1 and S2 are each spread over."""
 
@@ -174,3 +182,11 @@ class Expansion:
     steps: tuple[str, ...]
     options: Mapping[str, object]
     location: Location
+
+
+class Respelling(NamedTuple):
+    """`DEF_RESPELL`: the target's words for the operands and modifiers of logical instructions."""
+
+    flags: frozenset[str]
+    """It applies to the rows that have all of these."""
+    words: Mapping[str, str]

@@ -14,7 +14,7 @@ from stofu.errors import StofuError, suggestion
 from stofu.files import collector_paused
 from stofu.isa.instruction import Instruction
 from stofu.isa.resolved import Resolved
-from stofu.isa.spec import Expansion, LogicalSpec, Spec
+from stofu.isa.spec import Expansion, LogicalSpec, Respelling, Spec
 from stofu.isa.tables import folders, logical
 from stofu.isa.tables.check import check_tables
 from stofu.isa.tables.collect import Collection as Tables
@@ -135,6 +135,10 @@ class Target:
     def expansions(self) -> Mapping[str, tuple[Expansion, ...]]:
         records = self._tables.named["DEF_EXPAND"]
         return _Lazy(records, lambda name: tuple(map(logical.expansion, records[name])))
+
+    @cached_property
+    def respellings(self) -> tuple[Respelling, ...]:
+        return tuple(map(logical.respelling, self._tables.single("DEF_RESPELL").values()))
 
     @property
     def rules(self) -> Mapping[str, Record]:

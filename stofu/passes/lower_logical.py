@@ -14,6 +14,7 @@ from stofu.dialects.locations import location_of
 from stofu.dialects.target import target_of
 from stofu.errors import StofuError
 from stofu.isa.lowering import lower
+from stofu.passes._surroundings import Survey
 from stofu.passes.expand_templates import ExpandTemplates
 
 
@@ -31,12 +32,13 @@ class LowerLogical(ModulePass):
 
 def _lowered(code: CodeOp) -> Iterator[Operation]:
     target, wave_size = target_of(code), code.wave_size
+    survey = Survey(code)
     for op in code.body.ops:
         if not isinstance(op, LogicalOp):
             yield op
             continue
         try:
-            first, *rest = lower(op.instruction, target, wave_size)
+            first, *rest = lower(op.instruction, target, wave_size, survey.around(op))
         except StofuError as error:
             raise error.at(location_of(op)) from None
         yield GfxOp.of(first, op.location, op.attributes)

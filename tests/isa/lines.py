@@ -66,6 +66,8 @@ class Lines:
             suffix = self.random.choice(("e32", "e64", "dpp", "e64_dpp"))
         offered.sort(key=lambda each: each.rank if self.chance(0.97) else 0)
         slots = [slot for slot in form.slots if not slot.options & {"OPT", "RTN"} or self.chance(0.7)]
+        dropped = [each.changes for each in offered if "DROPS" in each.options]
+        slots = [slot for slot in slots if slot.field not in dropped]
         operands = ", ".join(self.operand(slot, offered) for slot in slots)
         return " ".join([f"{name}_{suffix}" if suffix else name, operands, *map(self.modifier, offered)])
 
@@ -78,9 +80,11 @@ class Lines:
             count = max(1, count * 32 // self.wave_size)
         elif "SADDR" in slot.options:
             count = self.random.choice((1, 2))
+        elif sizes := [size for each in modifiers if each.changes == slot.field for size in each.sizes]:
+            count = self.random.choice(sizes) // 32
         count += sum(each.widens == slot.field for each in modifiers) - ("OFF" in slot.options)
         classes = sorted(kind.accepts - {"label"}) + ["literal"] * bool(kind.span or "IMM" in slot.options)
-        classes += [each for each in ("vgpr", "sgpr") if each in classes] * 3 + ["call"] * 2 * bool(
+        classes += [each for each in ("vgpr", "agpr", "sgpr") if each in classes] * 3 + ["call"] * 2 * bool(
             kind.calls
         )
         if self.chance(0.06):
@@ -88,10 +92,12 @@ class Lines:
         text = self.of_class(self.random.choice(classes) if count else "off", slot, count + self.chance(0.02))
         if self.chance(0.12 if slot.dtype.startswith("f") and not slot.is_destination else 0.01):
             return self.random.choice(("neg({})", "abs({})", "-|{}|")).format(text)
+        if any(each.field == "src0_sel" for each in modifiers) and self.chance(0.2):
+            return f"sext({text})"
         return text
 
     def of_class(self, kind, slot, count):
-        if kind in ("vgpr", "sgpr"):
+        if kind in ("vgpr", "agpr", "sgpr"):
             return self.register(kind[0], max(count, 1), slot)
         if kind in ("inline", "literal"):
             return self.random.choice(NUMBERS[:8] if kind == "inline" else NUMBERS)
@@ -101,8 +107,10 @@ class Lines:
         return self.random.choice(fitting or [name for name in SPECIALS if name == kind] or SPECIALS)
 
     def register(self, bank, count, slot):
-        if bank == "v":
+        if bank != "s":
             first = self.random.randrange(self.random.choice((8, 128, 257)))
+            if (step := self.target.arch.alignment(bank, count)) > 1 and self.chance(0.95):
+                first -= first % step
         else:
             bank = "ttmp" if self.chance(0.1) else "s"
             first = self.random.randrange(self.random.choice((6, 17) if bank == "ttmp" else (6, 107)))
@@ -139,17 +147,18 @@ class Lines:
         return name
 
 
-def assembled(lines, wave_size=32, halves=False):
+def assembled(lines, wave_size=32, halves=False, arch="gfx1201"):
     """For each line, llvm-mc's bytes, or None if it refuses the line."""
     flags = [llvm.TRUE16] * halves + ["-mattr=+wavefrontsize64"] * (wave_size == 64)
     text = "".join(f"line{number}: {line}\n" for number, line in enumerate(lines))
-    command = ["llvm-mc-22", *llvm.TARGET, "-show-encoding", *flags]
+    command = ["llvm-mc-22", *llvm.target(arch), "-show-encoding", *flags]
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     if done.returncode not in (0, 1):  # a few malformed lines crash it
         if len(lines) == 1:
             return [None]
         middle = len(lines) // 2
-        return assembled(lines[:middle], wave_size, halves) + assembled(lines[middle:], wave_size, halves)
+        parts = lines[:middle], lines[middle:]
+        return [code for part in parts for code in assembled(part, wave_size, halves, arch)]
     refused = {int(number) - 1 for number in re.findall(r"^<stdin>:(\d+):\d+: error", done.stderr, re.M)}
     outputs = re.split(r"^line\d+:", done.stdout, flags=re.M)[1:]
     assert len(outputs) == len(lines)

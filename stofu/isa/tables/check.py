@@ -16,16 +16,18 @@ from stofu.isa.tables.rows import FORMAT_KEYS, ROW_KEYS, RowBuilder, Settings
 _KEYS = {
     "DEF_ARCH": "major minor stepping wavefront maxVGPR maxSGPR maxAGPR defaultCycle defaultLatency "
     "totalVgprPerSimd vgprAllocGranule maxWavesPerSimd extends features outOfScope "
-    "vgprAlignment sgprAlignment simds ldsBytes",
+    "vgprAlignment sgprAlignment simds ldsBytes waveSizes maxWaveVGPR halfRegisters stagesSources",
     "DEF_FORMAT": " ".join(FORMAT_KEYS),
     "DEF_MICROCODE": "match bits suffix second idle",
-    "DEF_EXTENSION": "suffix code selector required takes bits",
-    "DEF_MODIFIER": "field beside default value range base values list operands mask "
-    "options requires returns widens wave32Most",
-    "DEF_TYPE": "accepts refuses range default separator means",
+    "DEF_EXTENSION": "suffix code selector required takes bits encodings wide",
+    "DEF_MODIFIER": "field beside before default value range base values list operands mask "
+    "options requires returns widens wave32Most changes sizes type",
+    "DEF_TYPE": "accepts refuses range default separator means alignment",
     "DEF_REGISTER": "class size",
     "DEF_COUNTER": "inOrder",
     "DEF_HWREG": "aliases",
+    "DEF_EXPAND": "anyOrder constants range same is unless",
+    "DEF_RESPELL": "flags",
 }
 
 
@@ -117,6 +119,8 @@ def _check_logical(tables: Collection, definitions: Definitions) -> None:
     for records in tables.named["DEF_EXPAND"].values():
         for record in records:
             logical.expansion(record)
+    for record in tables.single("DEF_RESPELL").values():
+        logical.respelling(record)
 
 
 def _check_opcode(mnemonic: str, row: Row, form: Form, owners: dict[tuple[int, int], str]) -> None:

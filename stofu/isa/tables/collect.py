@@ -15,7 +15,7 @@ from stofu.isa.tables.records import Entry, Record
 
 _NAMED_ONCE = (
     "MACRO", "DEF_FORMAT", "DEF_MICROCODE", "DEF_EXTENSION", "DEF_TYPE", "DEF_REGISTER",
-    "DEF_COUNTER", "DEF_ENUM", "DEF_HWREG", "DEF_RULE",
+    "DEF_COUNTER", "DEF_ENUM", "DEF_HWREG", "DEF_RULE", "DEF_RESPELL",
 )  # fmt: skip
 _NAMED_OFTEN = ("DEF_MODIFIER", "DEF_CALL", "DEF_EXPAND")
 _KINDS = (*_NAMED_ONCE, *_NAMED_OFTEN, "DEF_ARCH", "DEF_T", "DEF_BATCH", "DEF_CHANGE", "DEF_REMOVE")
@@ -45,7 +45,7 @@ class Collection:
         self.named: dict[str, dict[str, list[Record]]] = defaultdict(dict)
         """By kind and name. Several records are a format and its changes, or alternatives."""
         self.irregular: list[tuple[Entry, str]] = []
-        self._removed: set[str] = set()
+        self.removed: set[str] = set()
         for layer in layers:
             self._add_layer(layer)
 
@@ -130,8 +130,8 @@ class Collection:
         tables = (self.rows, self.named["DEF_EXPAND"], self.named["DEF_REGISTER"], self.named["DEF_RULE"])
         for pattern in record.arguments:
             # What is gone already still counts, since a copy of a folder may be laid over the folder.
-            for name in self._matches(pattern, self._removed.union(*tables)):
-                self._removed.add(name)
+            for name in self._matches(pattern, self.removed.union(*tables)):
+                self.removed.add(name)
                 for table in tables:
                     table.pop(name, None)
 

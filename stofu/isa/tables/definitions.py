@@ -12,8 +12,8 @@ from stofu.isa.tables.records import Entry, Record
 
 FEATURES = ("Encode", "Simulate", "Lint")
 _CLASSES = ("vgpr", "agpr", "sgpr", "inline", "literal", "label")
-_MODIFIER_OPTIONS = ("HALVES", "BRACKETS", "SWIZZLE", "EXACT")
-_CALL_OPTIONS = ("NAMED", "AFTER_NUMBER", "SAT")
+_MODIFIER_OPTIONS = ("HALVES", "BRACKETS", "SWIZZLE", "EXACT", "PARTS", "REQUIRED", "MERGES", "DROPS")
+_CALL_OPTIONS = ("NAMED", "AFTER_NUMBER", "SAT", "SET")
 _LEAST = -(1 << 31)
 
 
@@ -46,6 +46,24 @@ def _span(record: Record) -> tuple[int, int] | None:
     return record.keys["range"].pair(_LEAST) if "range" in record.keys else None
 
 
+def _spelling(modifier: Record) -> str:
+    return modifier.arguments[1].text() if len(modifier.arguments) > 1 else modifier.name
+
+
+def _ranks(modifiers: list[Record]) -> dict[str, int]:
+    """Spellings follow one another as they first appear, unless `.beside` or `.before` says otherwise."""
+    ranks: dict[str, int] = {}
+    for record in modifiers:
+        if (spelling := _spelling(record)) in ranks:
+            continue
+        rank = ranks.get(record.text("beside"), len(ranks))
+        if "before" in record.keys:
+            rank = record.keys["before"].pick(ranks, "modifier")
+            ranks = {name: each + (each >= rank) for name, each in ranks.items()}
+        ranks[spelling] = rank
+    return ranks
+
+
 class Definitions:
     def __init__(self, name: str, tables: Collection):
         settings = Record("DEF_ARCH", [], tables.arch[-1].source, tables.arch[-1].token)
@@ -57,13 +75,14 @@ class Definitions:
         self.flags = frozenset(flag.removeprefix("IF_") for flag in tables.named["MACRO"])
         self.counters = {name: _counter(each) for name, each in tables.single("DEF_COUNTER").items()}
         self.registers = {name: _register(each) for name, each in tables.single("DEF_REGISTER").items()}
+        self._classes = {*_CLASSES, *(register.kind for register in self.registers.values()), *tables.removed}
         self._enums = {name: numbered(each.arguments[1:]) for name, each in tables.single("DEF_ENUM").items()}
         self._enums["HWREG"] = _hardware_registers(tables.single("DEF_HWREG"))
         calls = tables.named["DEF_CALL"]
         self.types = {
             name: self._type(each, calls.get(name, [])) for name, each in tables.single("DEF_TYPE").items()
         }
-        self.ranks: dict[str, int] = {}
+        self.ranks = _ranks([each for group in tables.named["DEF_MODIFIER"].values() for each in group])
         """Where each spelling of a modifier stands in a line."""
         self.modifiers = {
             name: tuple(map(self._modifier, each)) for name, each in tables.named["DEF_MODIFIER"].items()
@@ -78,10 +97,11 @@ class Definitions:
         return entry.pick(self._enums, "enum") if isinstance(entry.value, str) else numbered(entry.entries())
 
     def _type(self, record: Record, calls: list[Record]) -> OperandType:
-        classes = {*_CLASSES, *(register.kind for register in self.registers.values())}
         return OperandType(
             name=record.name,
-            accepts=frozenset(each.choice(classes, "operand class") for each in record.entries("accepts")),
+            accepts=frozenset(
+                each.choice(self._classes, "operand class") for each in record.entries("accepts")
+            ),
             refuses=frozenset(each.choice(self.registers, "register") for each in record.entries("refuses")),
             span=_span(record),
             calls={
@@ -94,6 +114,7 @@ class Definitions:
                 pair.name: pair.argument(1, "two registers").choice(self.registers, "register")
                 for pair in (each.record() for each in record.entries("means"))
             },
+            alignment=record.integer("alignment", 0),
         )
 
     def _call_argument(self, entry: Entry) -> CallArgument:
@@ -105,8 +126,7 @@ class Definitions:
 
     def _modifier(self, record: Record) -> Modifier:
         keys = record.keys
-        spelling = record.arguments[1].text() if len(record.arguments) > 1 else record.name
-        rank = self.ranks.setdefault(spelling, self.ranks.get(record.text("beside"), len(self.ranks)))
+        spelling = _spelling(record)
         requires = (each.record() for each in record.entries("requires"))
         elements = keys["list"].pair(1) if "list" in keys else None
         if elements and elements[0] * elements[1] > 32:
@@ -115,7 +135,7 @@ class Definitions:
             group=record.name,
             spelling=spelling,
             field=record.text("field", record.name),
-            rank=rank,
+            rank=self.ranks[spelling],
             default=record.integer("default", 0),
             value=record.integer("value", 1),
             span=_span(record),
@@ -137,6 +157,9 @@ class Definitions:
                 )
                 for rule in requires
             },
+            changes=record.text("changes"),
+            sizes=tuple(each.integer(32, 4096) for each in record.entries("sizes")),
+            kind=keys["type"].choice(self.types, "operand type") if "type" in keys else "",
         )
 
     def _extension(self, record: Record) -> Extension:
@@ -149,6 +172,8 @@ class Definitions:
             required=record.text("required"),
             modifiers=tuple(modifier for group in groups for modifier in group),
             fields=_fields(record),
+            encodings=tuple(each.text() for each in record.entries("encodings")),
+            wide=record.boolean("wide"),
         )
 
 
@@ -156,14 +181,17 @@ def _arch(name: str, record: Record) -> Arch:
     wavefront = record.integer("wavefront", 32)
     if wavefront not in (32, 64):
         raise record.keys["wavefront"].error("a wave has 32 or 64 lanes")
-    max_vgpr = record.integer("maxVGPR", 256)
+    wave_sizes = tuple(each.integer(32, 64) for each in record.entries("waveSizes")) or (32, 64)
+    if wavefront not in wave_sizes:
+        raise record.keys["waveSizes"].error(f"the list lacks the default wave size, {wavefront}")
+    max_vgpr, max_agpr = record.integer("maxVGPR", 256), record.integer("maxAGPR", 0)
     return Arch(
         name=name,
         version=(record.integer("major", 0), record.integer("minor", 0), record.integer("stepping", 0)),
         wavefront=wavefront,
         max_vgpr=max_vgpr,
         max_sgpr=record.integer("maxSGPR", 106),
-        max_agpr=record.integer("maxAGPR", 0),
+        max_agpr=max_agpr,
         default_cost=Cost(record.integer("defaultCycle", 1), record.integer("defaultLatency", 1)),
         total_vgpr_per_simd=record.integer("totalVgprPerSimd", max_vgpr),
         vgpr_alloc_granule=record.integer("vgprAllocGranule", 1, least=1),
@@ -173,6 +201,10 @@ def _arch(name: str, record: Record) -> Arch:
         simds=record.integer("simds", 4, least=1),
         lds_bytes=record.integer("ldsBytes", 65536),
         sgpr_alignment=record.integer("sgprAlignment", 4, least=1),
+        wave_sizes=wave_sizes,
+        max_wave_vgpr=record.integer("maxWaveVGPR", max_vgpr + max_agpr),
+        half_registers="halfRegisters" not in record.keys or record.boolean("halfRegisters"),
+        stages_sources=record.boolean("stagesSources"),
     )
 
 

@@ -1,8 +1,8 @@
-"""Builds the rows of the logical table, in either of its shapes, and the expansions."""
+"""Builds the rows of the logical table, in either of its shapes, the expansions and the respellings."""
 
 from __future__ import annotations
 
-from stofu.isa.spec import Expansion, LogicalSpec, Spec
+from stofu.isa.spec import Expansion, LogicalSpec, Respelling, Spec
 from stofu.isa.tables.grammar import Node
 from stofu.isa.tables.records import Record
 
@@ -51,3 +51,9 @@ def expansion(record: Record) -> Expansion:
     steps = tuple(each.text() for each in record.arguments[1:])
     options = {key: entry.plain() for key, entry in record.keys.items()}
     return Expansion(record.name, steps, options, record.location)
+
+
+def respelling(record: Record) -> Respelling:
+    pairs = (each.record() for each in record.arguments[1:])
+    words = {pair.name: pair.argument(1, "a word and its replacement").text() for pair in pairs}
+    return Respelling(frozenset(each.text() for each in record.entries("flags")), words)

@@ -6,7 +6,7 @@ from collections.abc import Collection as Names
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stofu.isa.encoding import Microcode, Modifier
+from stofu.isa.encoding import Extension, Microcode, Modifier
 from stofu.isa.spec import MATRIX_FORMATS, Cost, Form, Slot, Spec
 from stofu.isa.tables import slots as operands
 from stofu.isa.tables.collect import Collection, Row
@@ -17,7 +17,7 @@ from stofu.isa.tables.records import Entry, Record
 _SHARED_KEYS = {
     "unit", "cost", "flags", "takes", "without", "reads", "writes", "counters", "returnCounters", "waits",
     "types", "access", "fixed", "constantBus", "literals", "banks", "promotedFormat", "promotedOp",
-    "costOverride",
+    "costOverride", "sdwaFormat",
 }  # fmt: skip
 FORMAT_KEYS = _SHARED_KEYS | {"parent", "microcode", "encoding", "maxOperands", "fields", "alt_fields"}
 ROW_KEYS = _SHARED_KEYS | {
@@ -25,7 +25,8 @@ ROW_KEYS = _SHARED_KEYS | {
 }  # fmt: skip
 
 IMPLICIT = ("exec", "vcc", "scc", "m0", "mode")
-SOURCE_MODIFIERS = ("neg", "abs")
+SOURCE_MODIFIERS = ("neg", "abs", "sext")
+_MATRIX_MODIFIERS = ("matrix_a_fmt", "matrix_b_fmt")
 
 
 class Settings:
@@ -60,7 +61,7 @@ class RowBuilder:
     def __init__(self, tables: Collection, definitions: Definitions):
         self._formats = tables.named["DEF_FORMAT"]
         self._known = definitions
-        self._takeable = {*definitions.modifiers, *definitions.extensions, *SOURCE_MODIFIERS}
+        self._takeable = {*definitions.modifiers, *definitions.extensions, *SOURCE_MODIFIERS, "sdwa"}
         self._slot_lists: dict[tuple[int, int], list[Slot]] = {}
 
     def ancestry(self, name: Entry) -> list[Record]:
@@ -114,7 +115,16 @@ class RowBuilder:
         offset = settings.integer("promotedOp")
         opcode = None if opcode is None or offset is None else opcode + offset
         second = self._form(settings, promoted, self._promoted_slots(settings, promoted, slots), opcode)
-        return replace(first, suffix="e32"), replace(second, suffix="e64")
+        return replace(first, suffix="e32"), replace(second, suffix="e64"), *self._sdwa_form(settings)
+
+    def _sdwa_form(self, settings: Settings) -> list[Form]:
+        """The row's types, patches and modifiers, on the operands and modifiers of its `.sdwaFormat`."""
+        if not settings.text("sdwaFormat") or "sdwa" not in self._takes(settings):
+            return []
+        sdwa = Settings(self.ancestry(settings.last["sdwaFormat"]))
+        slots = self._slots(settings, sdwa.every("fields"), _patches(settings))
+        form = self._form(Settings([*sdwa.records, *settings.records]), sdwa, slots, None)
+        return [replace(form, suffix="sdwa")]
 
     def _slots(self, settings: Settings, lists: list[Entry], borrowed: Sequence[Entry] = ()) -> list[Slot]:
         """The last list of full operands, typed, then patched. `borrowed` patches do not change types."""
@@ -140,17 +150,18 @@ class RowBuilder:
     def _promoted_slots(self, settings: Settings, promoted: Settings, first: list[Slot]) -> list[Slot]:
         own = settings.every("alt_operand_fields")
         inherited = settings.every("alt_fields") or promoted.every("fields")
-        patches = [each for each in settings.every("operand_fields") if operands.is_patches(each)]
-        slots = self._slots(settings, inherited + own, patches if all(map(operands.is_patches, own)) else ())
+        patches = _patches(settings) if all(map(operands.is_patches, own)) else []
+        slots = self._slots(settings, inherited + own, patches)
         # What is VCC in the short form is a lane mask in the long one, though tables may size it as 64 bits.
         masks = {slot.position for slot in first if slot.lane_mask}
         return [replace(slot, lane_mask=True, bits=32) if slot.position in masks else slot for slot in slots]
 
     def _form(self, settings: Settings, encoding: Settings, slots: list[Slot], opcode: int | None) -> Form:
         """`encoding` holds the keys that differ between a row's forms."""
+        halves = self._known.arch.half_registers
         slots = [
             replace(slot, takes_half=True)
-            if slot.bits == 16 and "vgpr" in self._known.types[slot.kind].accepts
+            if halves and slot.bits == 16 and "vgpr" in self._known.types[slot.kind].accepts
             else slot
             for slot in slots
         ]
@@ -160,7 +171,7 @@ class RowBuilder:
         groups = [self._known.modifiers[name] for name in takes if name in self._known.modifiers]
         extensions = [self._known.extensions[name] for name in takes if name in self._known.extensions]
         size = encoding.last["encoding"].entries() if "encoding" in encoding.last else []
-        literals, banks = encoding.integer("literals"), settings.last.get("banks")
+        literals, banks = encoding.integer("literals"), encoding.last.get("banks")
         return Form(
             microcode=microcode,
             suffix="",
@@ -170,8 +181,7 @@ class RowBuilder:
             layout=layout,
             modifiers=tuple(each for group in groups for each in group if _fits(each, layout, slots)),
             source_modifiers=frozenset(SOURCE_MODIFIERS).intersection(takes),
-            # An extension moves one register between lanes.
-            extensions=tuple(extensions) if slots and all(slot.bits <= 32 for slot in slots) else (),
+            extensions=tuple(each for each in extensions if _extends(each, layout, slots)),
             fixed={str(name): value for name, value in numbered(settings.accumulated("fixed")).items()},
             constant_bus=settings.integer("constantBus"),
             literals=1 if literals is None else literals,
@@ -179,7 +189,9 @@ class RowBuilder:
         )
 
     def _takes(self, settings: Settings) -> list[str]:
-        takes: dict[str, None] = {}
+        # A cost that depends on the matrix formats is of no use unless they can be written.
+        implied = _MATRIX_MODIFIERS if "costOverride" in settings.last else ()
+        takes: dict[str, None] = dict.fromkeys(implied)
         for record in settings.records:
             for entry in record.entries("without"):
                 takes.pop(entry.choice(self._takeable, "modifier"), None)
@@ -187,6 +199,16 @@ class RowBuilder:
                 dict.fromkeys(each.choice(self._takeable, "modifier") for each in record.entries("takes"))
             )
         return list(takes)
+
+
+def _patches(settings: Settings) -> list[Entry]:
+    return [each for each in settings.every("operand_fields") if operands.is_patches(each)]
+
+
+def _extends(extension: Extension, layout: Microcode | None, slots: list[Slot]) -> bool:
+    if extension.encodings and not (layout and layout.suffix in extension.encodings):
+        return False
+    return bool(slots) and extension.wide == any(slot.bits > 32 for slot in slots)
 
 
 def _fits(modifier: Modifier, layout: Microcode | None, slots: list[Slot]) -> bool:

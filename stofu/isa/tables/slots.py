@@ -27,6 +27,11 @@ OPTIONS = (
     "DPP",
     "SPLAT",
     "F16",
+    "BF16",
+    "ACC",
+    "TIED",
+    "LOW",
+    "LANE",
 )
 MAX_BITS = 4096
 

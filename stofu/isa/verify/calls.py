@@ -19,6 +19,12 @@ def value_of_calls(fields: Fields, kind: OperandType) -> int:
         if name in used:
             raise StofuError(f"gives {name} twice")
         used.add(name)
+        if parameters and "SET" in parameters[0].options:
+            for argument in arguments:
+                value |= parameters[0].bits.place(
+                    _argument_value(name, parameters[0], argument, saturate=False)
+                )
+            continue
         required = sum(each.default is None for each in parameters)
         if len(arguments) not in (required, len(parameters)):
             counts = " or ".join(map(str, sorted({required, len(parameters)})))

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from stofu.errors import StofuError
-from stofu.isa.encoding import LITERAL_CODE
+from stofu.isa.encoding import LITERAL_CODE, WIDE_LITERAL_CODE
 from stofu.isa.operands import Float, Int
 
 INLINE_INTEGERS = {128 + value: value for value in range(65)} | {
@@ -41,6 +41,8 @@ class Reading(NamedTuple):
     """Whether a negative 16-bit literal fills the word with its sign."""
     splat: bool = False
     """Whether an inline constant fills both halves."""
+    wide: bool = False
+    """Whether a 64-bit number may take a literal of two words."""
 
 
 def reading(dtype: str, bits: int) -> Reading:
@@ -143,6 +145,8 @@ def _wide_constant(number: Int | Float, how: Reading, inline: bool, neg: bool, a
         bits = number.value & ((1 << 64) - 1)
     if inline and (code := _inline_code(bits, 64, "f64")):
         return Constant(code, bits, None)
+    if how.wide and (wide := _wide_literal(number, how, bits)):
+        return wide
     if isinstance(number, Int):
         if not -(1 << 31) <= signed(bits, 64) <= _WORD:
             raise StofuError("does not fit in the 32 bits of a literal")
@@ -155,3 +159,15 @@ def _wide_constant(number: Int | Float, how: Reading, inline: bool, neg: bool, a
         return Constant(LITERAL_CODE, signed(word, 32) % (1 << 64) if how.signed else word, word)
     code = _inline_code(word << 32, 64, "f64") if inline else None
     return Constant(code, word << 32, None) if code else Constant(LITERAL_CODE, word << 32, word)
+
+
+def _wide_literal(number: Int | Float, how: Reading, bits: int) -> Constant | None:
+    """None for a number that is read as it is without two-word literals."""
+    if not how.is_float:
+        is_long = isinstance(number, Int) and bits >> 31
+        return Constant(WIDE_LITERAL_CODE, bits, bits) if is_long else None
+    if isinstance(number, Int) and -(1 << 31) <= signed(bits, 64) <= _WORD:
+        return None
+    return (
+        Constant(WIDE_LITERAL_CODE, bits, bits) if bits & _WORD else Constant(LITERAL_CODE, bits, bits >> 32)
+    )

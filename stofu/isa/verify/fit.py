@@ -6,7 +6,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from stofu.errors import StofuError
-from stofu.isa.encoding import FIRST_TTMP_CODE, FIRST_VGPR_CODE, HIGH_HALF_CODE, LITERAL_CODE
+from stofu.isa.encoding import (
+    FIRST_TTMP_CODE,
+    FIRST_VGPR_CODE,
+    HIGH_HALF_CODE,
+    LITERAL_CODE,
+    WIDE_LITERAL_CODE,
+)
 from stofu.isa.operands import (
     Fields,
     Float,
@@ -58,12 +64,13 @@ class Setting(NamedTuple):
 
     wave_size: int
     signs: frozenset[str]
-    """Which of `neg` and `abs` the row takes."""
+    """Which of `neg`, `abs` and `sext` the row takes."""
     sign_bits: bool
     """Whether the encoding has bits for them. If not, they can only be folded into a constant."""
     select_bits: bool
     """Whether the encoding has `op_sel`."""
-    literals: bool
+    literals: int
+    """How many words a literal may have."""
     mixed: int | None = None
     """For a mixed-precision source, the width that it is read at."""
 
@@ -76,7 +83,7 @@ def takes_signs(slot: Slot) -> bool:
 def reading_of(slot: Slot, mixed: bool) -> Reading:
     """How numbers are spelt in the slot. For a few, LLVM's idea of the type is not the hardware's."""
     if mixed or "F16" in slot.options:
-        return reading("f16", 16)
+        return reading("bf16" if "BF16" in slot.options else "f16", 16)
     how = reading("" if "INT" in slot.options else slot.dtype, slot.bits)
     return how._replace(whole_word=how.whole_word or slot.kind == "simm32", splat="SPLAT" in slot.options)
 
@@ -91,7 +98,13 @@ class Fitter(dict[Operand, Fit]):
         self._type = definitions.types[slot.kind]
         self._count = (slot.bits + 31) // 32
         self._scalar = 0 if slot.is_destination else SCALAR
-        self._reading = reading_of(slot, bool(setting.mixed))
+        self._wide = setting.literals > 1 and slot.bits == 64
+        self._reading = reading_of(slot, bool(setting.mixed))._replace(wide=self._wide)
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether a number is stored in the slot's own field."""
+        return self._type.span is not None
 
     def __missing__(self, operand: Operand) -> Fit:
         if len(self) >= _CACHE_LIMIT:
@@ -109,8 +122,9 @@ class Fitter(dict[Operand, Fit]):
             return self._plain(operand)
         if isinstance(operand.operand, Symbolic):
             raise StofuError("is a label or an undefined symbol, so it cannot take neg or abs")
-        if operand.sext:
-            raise StofuError("cannot take sext")
+        is_integer = not (self.slot.is_destination or self.slot.lane_mask or takes_signs(self.slot))
+        if operand.sext and not (is_integer and "sext" in self._setting.signs):
+            raise StofuError("cannot take sext, which is for the integer sources of SDWA")
         for sign in ("neg", "abs"):
             if getattr(operand, sign) and not (sign in self._setting.signs and takes_signs(self.slot)):
                 raise StofuError(f"cannot take {sign}")
@@ -175,7 +189,8 @@ class Fitter(dict[Operand, Fit]):
         if register.index < 0 or register.end > limit:
             have = f"{bank}0 to {bank}{limit - 1}" if limit else "no such registers"
             raise StofuError(f"is out of range: {arch.name} has {have}")
-        if register.index % (alignment := arch.alignment(bank, register.count)):
+        alignment = self._type.alignment or arch.alignment(bank, register.count)
+        if register.index % alignment:
             raise StofuError(
                 f"must be aligned: its first register's number must be a multiple of {alignment}"
             )
@@ -207,9 +222,10 @@ class Fitter(dict[Operand, Fit]):
         if "label" in self._type.accepts:
             return Argument(self.slot, operand), 0
         is_word = self.slot.bits <= 32 and not (self.slot.kind == "simm32" and self._reading.is_float)
-        if "literal" not in self._type.accepts or not self._setting.literals or not is_word:
+        if "literal" not in self._type.accepts or not self._setting.literals or not (is_word or self._wide):
             raise StofuError(f"{self._wrong_class().message}, not a label or an undefined symbol")
-        return Argument(self.slot, operand, literal=True, code=LITERAL_CODE), LITERAL + SCALAR
+        code = WIDE_LITERAL_CODE if self._wide else LITERAL_CODE
+        return Argument(self.slot, operand, literal=True, code=code), LITERAL + SCALAR
 
     def _immediate(self, operand: Int | Float | Fields, least: int, most: int) -> Fit:
         if isinstance(operand, Fields) and self._type.calls:
@@ -226,10 +242,11 @@ class Fitter(dict[Operand, Fit]):
         return Argument(self.slot, operand, bits, code=code), 0
 
     def _forced_literal(self, operand: Fields) -> Int | Float:
+        names = ("lit", "lit64") if self._wide else ("lit",)
         match operand.calls:
-            case (("lit", (int(value),)),):
+            case ((name, (int(value),)),) if name in names:
                 return Int(value)
-            case (("lit", (str(text),)),):
+            case ((name, (str(text),)),) if name in names:
                 with suppress(ValueError):
                     return Float.of(float(text))
         raise self._wrong_class()
@@ -256,6 +273,11 @@ class Fitter(dict[Operand, Fit]):
                 "needs a literal, which cannot go here; "
                 "the inline constants are -16 to 64, 0.5, 1.0, 2.0, 4.0 and their negatives"
             )
+        if self._wide and isinstance(operand, Fields) and operand.calls[0][0] == "lit64":
+            bits = word = number.bits if isinstance(number, Float) else number.value % (1 << 64)
+            code = WIDE_LITERAL_CODE
+        elif self._wide and not inline:
+            code, word = WIDE_LITERAL_CODE, bits
         return Argument(self.slot, operand, bits, True, code=code, word=word), LITERAL + SCALAR
 
 

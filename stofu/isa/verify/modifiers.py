@@ -24,22 +24,24 @@ class Vocabulary(NamedTuple):
 
     by_spelling: dict[str, Modifier]
     defaults: dict[str, int]
+    required: frozenset[str]
+    """The fields that must be given."""
 
 
 @lru_cache(maxsize=8192)
 def vocabulary(form: Form, extension: Extension | None) -> Vocabulary:
     modifiers = form.modifiers + (extension.modifiers if extension else ())
     by_spelling = {each.spelling: each for each in modifiers}
-    return Vocabulary(
-        by_spelling, {each.field: each.default for each in by_spelling.values() if each.default}
-    )
+    defaults = {each.field: each.default for each in by_spelling.values() if each.default}
+    required = frozenset(each.field for each in modifiers if "REQUIRED" in each.options)
+    return Vocabulary(by_spelling, defaults, required)
 
 
 def read_modifiers(
     written: Written, form: Form, extension: Extension | None, wave_size: int
 ) -> dict[str, int]:
     """Field values, with defaults filled in and zeros left out."""
-    known, defaults = vocabulary(form, extension)
+    known, defaults, required = vocabulary(form, extension)
     given: dict[str, Modifier] = {}
     values = dict(defaults)
     previous = None
@@ -61,6 +63,8 @@ def read_modifiers(
             and values[modifier.field] > modifier.wave32_most
         ):
             raise StofuError(f"needs {spelling} to be at most {modifier.wave32_most} in wave32")
+    if missing := required - given.keys():
+        raise StofuError(f"needs the modifier {min(missing)}")
     for spelling, value in written:
         if isinstance(value, str) and not _allowed(known[spelling], value, values):
             other_field = (known[spelling].requires or {})[value][0]
@@ -99,6 +103,11 @@ def _field_value(modifier: Modifier, value: ModifierValue, form: Form) -> int:
 
 
 def _named_value(modifier: Modifier, value: ModifierValue, values: Mapping[int | str, int]) -> int:
+    if "PARTS" in modifier.options and isinstance(value, tuple) and len(value) == 2:
+        first, second = (_named_value(modifier, (each,), values) for each in value)
+        if first & second:
+            raise StofuError(f"gives one part of {modifier.spelling} twice")
+        return first | second
     if "BRACKETS" in modifier.options:
         if not isinstance(value, tuple) or len(value) != 1 or isinstance(value[0], int):
             raise StofuError(f"needs a number, or one name in brackets, after '{modifier.spelling}:'")
@@ -159,7 +168,7 @@ def field_value(modifier: Modifier, stored: int, bits: Bits | None) -> int:
 
 def write_modifiers(values: Mapping[str, int], form: Form, extension: Extension | None) -> Written:
     """The modifiers that give these field values. A value that has no spelling is left out."""
-    known, defaults = vocabulary(form, extension)
+    known, defaults, _ = vocabulary(form, extension)
     always = (extension.required, *defaults.keys() & extension.fields.keys()) if extension else ()
     written: dict[str, tuple[str, ModifierValue]] = {}
     for modifier in sorted(known.values(), key=lambda each: each.rank):

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from stofu.errors import StofuError
 from stofu.isa.encoding import Extension
-from stofu.isa.operands import Plain, Register, Special
+from stofu.isa.operands import Int, Plain, Register, Special
 from stofu.isa.spec import MATRIX_FORMATS, Cost, Form, Slot, Spec
 from stofu.isa.tables.definitions import Definitions
+from stofu.isa.verify.agreements import Check, checks_for
 from stofu.isa.verify.fit import Fitter, Setting
 from stofu.isa.verify.modifiers import Written, read_modifiers, select_bit, vocabulary
 from stofu.isa.verify.shapes import Mode, actual_slots, mode_of
@@ -35,6 +36,7 @@ class Shape:
     dpp: str
     size: int
     counters: tuple[str, ...]
+    checks: tuple[Check, ...]
 
 
 class Selection(NamedTuple):
@@ -67,6 +69,13 @@ def lane_mask_register(name: str, wave_size: int) -> Special:
     return Special(name if wave_size == 64 else f"{name}_lo")
 
 
+def implicit_scalars(spec: Spec, form: Form) -> tuple[Special, ...]:
+    """What uses the constant bus without being an operand. A form that names its mask does not read VCC."""
+    names_mask = any(slot.lane_mask and not slot.is_destination for slot in form.slots)
+    names = ("m0",) if names_mask else ("vcc", "m0")
+    return tuple(Special(name) for name in spec.implicit_reads if name in names)
+
+
 def suffix_of(form: Form, extension: Extension | None) -> str:
     """The suffix that asks for this encoding."""
     suffix = form.suffix or (form.layout.suffix if form.layout else "e32")
@@ -81,6 +90,11 @@ def _extension_asked(form: Form, written: Written) -> Extension | None:
         if any(name in known and known[name].field == extension.required for name, _ in written):
             return extension
     return None
+
+
+def _needs_sdwa(spec: Spec, written: Written) -> bool:
+    *_, promoted, sdwa = (vocabulary(form, None).by_spelling for form in spec.forms)
+    return any(name in sdwa and name not in promoted for name, _ in written)
 
 
 def _selection(form: Form, written: Written) -> Selection | None:
@@ -108,6 +122,8 @@ class Planner:
     ) -> Iterator[Plan | Refusal]:
         """Shortest first."""
         for form in spec.forms:
+            if form.suffix == "sdwa" and not suffix and not _needs_sdwa(spec, written):
+                continue
             extension = _extension_asked(form, written) if written else None
             if suffix and suffix != suffix_of(form, extension):
                 yield _wrong_suffix(spec, suffix)
@@ -137,13 +153,18 @@ class Planner:
         slots = actual_slots(form, mode)
         implied: list[tuple[int, Plain]] = []
         if count != len(slots):
-            optional = [(index, slot) for index, slot in enumerate(slots) if _is_optional(slot)]
-            if count != len(slots) - len(optional):
+            optional = _left_out(slots, count)
+            if not optional:
                 return _wrong_count(form, slots, count)
             implied = [(index, each) for index, slot in optional if (each := _implied(slot, mode.wave_size))]
             slots = slots[: count + len(implied)]
+        fields = [slot.field for slot in slots]
+        if mode.scalar_base and "saddr" not in fields:
+            return Refusal("needs saddr beside a 32-bit address", WRONG_SUFFIX)
+        for modifier, _ in mode.changes:
+            if modifier.kind and modifier.changes not in fields:
+                return Refusal(f"takes {modifier.spelling} only with {modifier.changes}", OTHER_FAULT)
         has_saddr = any("SADDR" in slot.options for slot in slots)
-        scalars = {"vcc": Special("vcc"), "m0": Special("m0")}
         return Shape(
             spec=spec,
             form=form,
@@ -152,15 +173,12 @@ class Planner:
             saddr=next((n for n, slot in enumerate(slots) if has_saddr and slot.field == "saddr"), None),
             scalar_base=mode.scalar_base,
             immediate=next((n for n, slot in enumerate(slots) if "IMM" in slot.options), None),
-            implicit_scalars=tuple(scalars[name] for name in spec.implicit_reads if name in scalars),
+            implicit_scalars=implicit_scalars(spec, form),
             dpp=mode.extension.name if mode.extension else "",
             size=form.size + (4 if mode.extension else 0),
             counters=spec.return_counters if mode.returns else spec.counters,
+            checks=checks_for(slots),
         )
-
-
-def _is_optional(slot: Slot) -> bool:
-    return "OPT" in slot.options or ("RTN" in slot.options and not slot.read_write and slot.is_destination)
 
 
 def _implied(slot: Slot, wave_size: int) -> Plain | None:
@@ -168,7 +186,18 @@ def _implied(slot: Slot, wave_size: int) -> Plain | None:
         return Register("v", 0, slot.bits // 32)
     if slot.kind in ("vcc", "exec"):
         return lane_mask_register(slot.kind, wave_size)
-    return Special("null") if "IMM" in slot.options else None
+    return Int(0) if "IMM" in slot.options else None
+
+
+def _left_out(slots: tuple[Slot, ...], count: int) -> list[tuple[int, Slot]]:
+    """The slots that `count` operands leave empty: the optional ones, and perhaps an atomic's result."""
+    optional = [(index, slot) for index, slot in enumerate(slots) if "OPT" in slot.options]
+    results = [
+        (index, slot)
+        for index, slot in enumerate(slots)
+        if slot.options & {"RTN", "ACC"} == {"RTN"} and not slot.read_write and slot.is_destination
+    ]
+    return next((each for each in (optional, results + optional) if count + len(each) == len(slots)), [])
 
 
 def _setting(form: Form, slot: Slot, mode: Mode, mixed: int | None) -> Setting:
@@ -178,7 +207,7 @@ def _setting(form: Form, slot: Slot, mode: Mode, mixed: int | None) -> Setting:
         signs=form.source_modifiers,
         sign_bits=layout is None or "neg" in layout.fields or bool(extension and "neg" in extension.fields),
         select_bits=layout is None or "op_sel" in layout.fields or layout.suffix == "e64",
-        literals=form.literals > 0 and extension is None,
+        literals=0 if extension else form.literals,
         mixed=None
         if mixed is None or slot.is_destination
         else 16

@@ -12,15 +12,16 @@ from functools import lru_cache
 from operator import getitem
 
 from stofu.errors import StofuError
+from stofu.isa.encoding import WIDE_LITERAL_CODE
 from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Int, Operand, Special
 from stofu.isa.resolved import Resolved
-from stofu.isa.spec import Cost, Spec
+from stofu.isa.spec import Cost, Form, Spec
 from stofu.isa.tables.definitions import Definitions
 from stofu.isa.verify import rules
 from stofu.isa.verify.fit import COUNT, HALVES, LITERAL, MISFIT, SCALAR
 from stofu.isa.verify.modifiers import Written
-from stofu.isa.verify.plans import OTHER_FAULT, Plan, Planner, Refusal, Shape
+from stofu.isa.verify.plans import OTHER_FAULT, Plan, Planner, Refusal, Shape, implicit_scalars, suffix_of
 
 _OFF = Special("off")
 _NULL = Special("null")
@@ -28,6 +29,7 @@ _NULL = Special("null")
 
 class Resolver:
     def __init__(self, definitions: Definitions, spec_of: Callable[[str], Spec]):
+        self._arch = definitions.arch
         self._spec_of = spec_of
         self._planner = Planner(definitions)
         self._plans = lru_cache(maxsize=1 << 14)(self._make_plans)
@@ -38,6 +40,8 @@ class Resolver:
     ) -> tuple[Plan | Refusal, ...]:
         if wave_size not in (32, 64):
             raise StofuError(f"a wave has 32 or 64 lanes, not {wave_size}")
+        if wave_size not in self._arch.wave_sizes:
+            raise StofuError(f"{self._arch.name} has no wave{wave_size} mode")
         return tuple(self._planner.plans(self._spec_of(name), suffix, written, count, wave_size))
 
     def _resolve(self, instruction: Instruction, wave_size: int) -> Resolved:
@@ -45,7 +49,7 @@ class Resolver:
         if instruction.dual is None and not first.form.banks:
             return first
         try:
-            return self._pair(first, instruction.dual, wave_size)
+            return self._pair(instruction, first, wave_size)
         except _Broken as error:
             raise StofuError(f"{instruction.name} {error.message}") from None
 
@@ -56,8 +60,11 @@ class Resolver:
             if isinstance(plan, Refusal) or (operands := _operands_for(plan.shape, instruction)) is None:
                 continue
             index = plan.shape.immediate
-            if index is not None and (plan.shape.implied or isinstance(operands[index], Int)):
-                return self._single(_with_null_soffset(instruction, operands, index), wave_size)
+            if index is not None and isinstance(offset := operands[index], Int):
+                if "offset" in dict(written):
+                    raise StofuError(f"{name} takes offset: only after a register or null")
+                if not plan.shape.fitters[index].holds_numbers:
+                    return self._single(_with_null_soffset(instruction, operands, index, offset), wave_size)
             try:
                 if resolved := _apply(plan, operands):
                     return resolved
@@ -68,8 +75,9 @@ class Resolver:
         spelt = f"{name}_{instruction.suffix}" if instruction.suffix else name
         raise StofuError(f"{spelt}{'' if message.startswith(':') else ' '}{message}")
 
-    def _pair(self, first: Resolved, other: Instruction | None, wave_size: int) -> Resolved:
-        if other is None:
+    def _pair(self, instruction: Instruction, first: Resolved, wave_size: int) -> Resolved:
+        """Both halves share one encoding: the short one if it serves, and else the long one."""
+        if (other := instruction.dual) is None:
             raise _Broken("is half of a pair; write the other half after '::'")
         second = self._single(other, wave_size)
         for half in (first, second):
@@ -79,23 +87,43 @@ class Resolver:
             raise _Broken("takes no suffix on its second half")
         if wave_size != 32:
             raise _Broken("is a dual-issue instruction, which needs wave32")
-        if "SecondOnly" in first.flags:
-            raise _Broken("can only be the second half of a pair")
-        arguments = first.arguments + second.arguments
-        reads_vcc = "vcc" in first.spec.implicit_reads + second.spec.implicit_reads
+        if instruction.suffix not in ("", "e32"):
+            raise _Broken(f"takes no suffix {instruction.suffix} in a pair")
         try:
-            rules.check_literals(arguments)
-            if (limit := first.form.constant_bus) is not None:
-                rules.check_constant_bus(arguments, [Special("vcc")] * reads_vcc, limit)
-            rules.check_banks(first, second)
-        except StofuError as error:
-            raise _Broken(error.message) from None
-        cost = Cost(*map(max, first.cost, second.cost))
-        return replace(first, size=max(first.size, second.size), cost=cost, dual=second)
+            return _joined(first, second)
+        except _Broken:
+            if not all(_is_long(half.spec.forms[-1]) for half in (first, second)):
+                raise
+        halves = (self._single(replace(half, suffix="e64"), wave_size) for half in (instruction, other))
+        return _joined(*halves)
 
 
 class _Broken(StofuError):
     """A pair's fault, as opposed to one of its halves'."""
+
+
+def _is_long(form: Form) -> bool:
+    return suffix_of(form, None) == "e64"
+
+
+def _joined(first: Resolved, second: Resolved) -> Resolved:
+    if first.form.size != second.form.size:
+        raise _Broken(f"and {second.spec.mnemonic} have no encoding in common, with these operands")
+    if "SecondOnly" in first.flags or ("SecondIfShort" in first.flags and not _is_long(first.form)):
+        raise _Broken("can only be the second half of a pair")
+    if "FirstOnly" in second.flags:
+        raise _Broken(f"cannot be followed by {second.spec.mnemonic}, which can only be the first half")
+    arguments = first.arguments + second.arguments
+    implicit = implicit_scalars(first.spec, first.form) + implicit_scalars(second.spec, second.form)
+    try:
+        rules.check_literals(arguments)
+        if (limit := first.form.constant_bus) is not None:
+            rules.check_constant_bus(arguments, implicit, limit)
+        rules.check_banks(first, second)
+    except StofuError as error:
+        raise _Broken(error.message) from None
+    cost = Cost(*map(max, first.cost, second.cost))
+    return replace(first, size=max(first.size, second.size), cost=cost, dual=second)
 
 
 def _operands_for(shape: Shape, instruction: Instruction) -> tuple[Operand, ...] | None:
@@ -108,12 +136,11 @@ def _operands_for(shape: Shape, instruction: Instruction) -> tuple[Operand, ...]
     return operands
 
 
-def _with_null_soffset(instruction: Instruction, operands: tuple[Operand, ...], index: int) -> Instruction:
+def _with_null_soffset(
+    instruction: Instruction, operands: tuple[Operand, ...], index: int, offset: Int
+) -> Instruction:
     """An offset written as an operand, or left out, means no register and the `offset` modifier."""
-    if "offset" in dict(instruction.modifiers):
-        raise StofuError(f"{instruction.name} takes offset: only after a register or null")
-    offset = operands[index]
-    modifiers = (("offset", offset.value if isinstance(offset, Int) else 0), *instruction.modifiers)
+    modifiers = (("offset", offset.value), *instruction.modifiers)
     operands = (*operands[:index], _NULL, *operands[index + 1 :])
     return Instruction(instruction.name, operands, modifiers, instruction.suffix)
 
@@ -131,12 +158,15 @@ def _apply(plan: Plan, operands: tuple[Operand, ...]) -> Resolved | None:
         if marks & HALVES or selection:
             modifiers = rules.with_halves(modifiers, marks, selection)
         if marks >= LITERAL:
-            size += 4
+            wide = shape.form.literals > 1 and any(each.code == WIDE_LITERAL_CODE for each in arguments)
+            size += 8 if wide else 4
         if marks >= 2 * LITERAL:
             rules.check_literals(arguments)
         limit = shape.form.constant_bus
         if limit is not None and (marks // SCALAR & COUNT) + len(shape.implicit_scalars) > limit:
             rules.check_constant_bus(arguments, shape.implicit_scalars, limit)
+    for check in shape.checks:
+        check(arguments, modifiers)
     return Resolved(shape.spec, shape.form, arguments, modifiers, shape.dpp, size, cost, shape.counters)
 
 

@@ -28,6 +28,8 @@ def check_constant_bus(arguments: Sequence[Argument], implicit: Sequence[Special
         if argument.literal:
             values[max(argument.slot.bits, 32)] = operand  # read at two widths, it counts twice
         elif not argument.slot.is_destination and _is_scalar(operand):
+            if "LANE" in argument.slot.options and operand == Special("m0"):
+                continue
             values[operand] = operand
     if len(values) > limit:
         names = ", ".join(map(str, values.values()))
@@ -67,10 +69,16 @@ def port_pairs(first: Resolved, second: Resolved) -> Iterator[tuple[int, Registe
 
 def check_banks(first: Resolved, second: Resolved) -> None:
     for port, x, y, banks in port_pairs(first, second):
-        if not (x.virtual or y.virtual) and x.index % banks == y.index % banks:
+        if not port and banks > 2 and x.overlaps(y):
+            raise StofuError(f"writes both {x} and {y}, which overlap")
+        if not (x.virtual or y.virtual) and _banks_of(x, banks) & _banks_of(y, banks):
             what = f"source {port - 1}" if port else "destination"
             rule = "one must be even and one odd" if banks == 2 else f"they must differ modulo {banks}"
             raise StofuError(f"has {x} and {y} in the same bank as each half's {what}; {rule}")
+
+
+def _banks_of(register: Register, banks: int) -> set[int]:
+    return {index % banks for index in range(register.index, register.end)}
 
 
 def _ports(half: Resolved) -> list[Register | None]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from stofu.isa.encoding import Extension
+from stofu.isa.encoding import Extension, Modifier
 from stofu.isa.spec import Form, Slot
 from stofu.isa.tables.slots import shared
 
@@ -22,6 +22,8 @@ class Mode(NamedTuple):
     """The fields of operands that gain a register, once for each."""
     scalar_base: bool
     """Whether `saddr` holds registers."""
+    changes: tuple[tuple[Modifier, int], ...]
+    """The modifiers given that change an operand, with their values."""
 
 
 def mode_of(
@@ -29,9 +31,9 @@ def mode_of(
 ) -> Mode:
     active = [each for each in form.modifiers if each.field in values]
     returns = any(values[each.field] & each.returns for each in active)
-    return Mode(
-        wave_size, extension, returns, tuple(each.widens for each in active if each.widens), scalar_base
-    )
+    widened = tuple(each.widens for each in active if each.widens)
+    changes = tuple((each, values[each.field]) for each in active if each.changes)
+    return Mode(wave_size, extension, returns, widened, scalar_base, changes)
 
 
 @lru_cache(maxsize=8192)
@@ -39,7 +41,19 @@ def actual_slots(form: Form, mode: Mode) -> tuple[Slot, ...]:
     slots = [
         slot for slot in form.slots if mode.returns or not (slot.is_destination and "RTN" in slot.options)
     ]
+    for modifier, value in mode.changes:
+        kept = (slot for slot in slots if slot.field != modifier.changes or "DROPS" not in modifier.options)
+        slots = [_changed(slot, modifier, value) if slot.field == modifier.changes else slot for slot in kept]
     return tuple(shared(_actual(slot, mode)) for slot in slots)
+
+
+def _changed(slot: Slot, modifier: Modifier, value: int) -> Slot:
+    return replace(
+        slot,
+        kind=modifier.kind or slot.kind,
+        bits=modifier.sizes[value] if 0 <= value < len(modifier.sizes) else slot.bits,
+        read_write=slot.read_write or "MERGES" in modifier.options,
+    )
 
 
 def _actual(slot: Slot, mode: Mode) -> Slot:
