@@ -7,10 +7,11 @@ searched when a pair of accesses would otherwise be a race.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -135,6 +136,8 @@ class Handoffs:
         self._releases: defaultdict[Hashable, list[_Release]] = defaultdict(list)
         self._acquires: defaultdict[int, dict[Hashable, _Acquire]] = defaultdict(dict)
         """By workgroup."""
+        self._places: defaultdict[tuple[Hashable, int], list[int]] = defaultdict(list)
+        """By word and workgroup, where its releases stand among the word's."""
 
     def _sort_events(self) -> None:
         for event in self.events:
@@ -148,6 +151,7 @@ class Handoffs:
                         (wave, word, acquire.seen), acquire
                     )
                 if event.releases:
+                    self._places[word, wave // self._order.per_workgroup].append(len(releases))
                     releases.append(
                         _Release(_View(wave, standing.waits.item(index), event.time), standing.known[index])
                     )
@@ -167,25 +171,41 @@ class Handoffs:
             ordering.number_of(records),
         )
         known, wanted = np.zeros(len(records), bool), set(workgroups.tolist())
-        for release in self._behind(_View(wave, waits, now), fenced):
+        direct = list(self._acquired(_View(wave, waits, now), fenced))
+        for release in chain(self._newest(direct, wanted), self._behind(direct)):
             if (workgroup := release.view.wave // self._order.per_workgroup) in wanted:
                 known |= (workgroups == workgroup) & (numbers <= release.known[mates, counters])
                 if known.all():
                     break
         return known
 
-    def _behind(self, start: _View, fenced: Mapping[int, int] | None) -> Iterator[_Release]:
-        """Every release that the wave has acquired, directly or not, the nearest first."""
-        views, followed = [start], defaultdict[Hashable, int](int)
-        for view in views:
-            for acquire in reversed(self._acquires[view.wave // self._order.per_workgroup].values()):
-                is_behind = (
-                    acquire.time <= view.time if acquire.wave == view.wave else acquire.signals < view.waits
-                )
-                if view is start and fenced is not None:
-                    is_behind &= max(fenced.get(acquire.wave, -1), fenced.get(view.wave, -1)) >= acquire.time
-                if is_behind and acquire.seen > followed[acquire.word]:
-                    first, followed[acquire.word] = followed[acquire.word], acquire.seen
-                    for release in reversed(self._releases[acquire.word][first : acquire.seen]):
-                        views.append(release.view)
-                        yield release
+    def _acquired(self, view: _View, fenced: Mapping[int, int] | None = None) -> Iterator[_Acquire]:
+        """The wave's own acquires, and those that a barrier has passed on to it. The newest come first."""
+        for acquire in reversed(self._acquires[view.wave // self._order.per_workgroup].values()):
+            is_behind = (
+                acquire.time <= view.time if acquire.wave == view.wave else acquire.signals < view.waits
+            )
+            if fenced is not None:
+                is_behind &= max(fenced.get(acquire.wave, -1), fenced.get(view.wave, -1)) >= acquire.time
+            if is_behind:
+                yield acquire
+
+    def _newest(self, acquires: list[_Acquire], workgroups: set[int]) -> Iterator[_Release]:
+        """These workgroups' last few releases that the acquires saw. They settle most cases with no search."""
+        for acquire, workgroup in product(acquires, workgroups):
+            places = self._places.get((acquire.word, workgroup), [])
+            end = bisect_left(places, acquire.seen)
+            for place in reversed(places[max(0, end - self._order.per_workgroup) : end]):
+                yield self._releases[acquire.word][place]
+
+    def _behind(self, acquires: list[_Acquire]) -> Iterator[_Release]:
+        """Every release that the acquires saw, directly or not, the nearest first."""
+        queue: list[Iterable[_Acquire]] = [acquires]
+        followed = defaultdict[Hashable, int](int)
+        for acquire in chain.from_iterable(queue):
+            first = followed[acquire.word]
+            followed[acquire.word] = max(first, acquire.seen)
+            for place in reversed(range(first, acquire.seen)):
+                release = self._releases[acquire.word][place]
+                queue.append(self._acquired(release.view))
+                yield release

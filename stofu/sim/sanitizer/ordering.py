@@ -168,10 +168,11 @@ class Ordering:
     def is_known(self, records: Array, rows: Array) -> Array:
         """Whether a barrier lies between each record and what its row of the batch does now."""
         own = wave_of(records) - self.first_wave
-        together = own // self.per_workgroup == rows // self.per_workgroup
-        waits = self._batch.scalars[WAITS].take(rows)
-        is_known: Array = together & self._is_published(records, np.where(together, own, rows), waits)
-        return is_known
+        together: Array = own // self.per_workgroup == rows // self.per_workgroup
+        mates = slice(None) if together.all() else np.flatnonzero(together)
+        waits = self._batch.scalars[WAITS].take(rows[mates])
+        together[mates] = self._is_published(records[mates], own[mates], waits)
+        return together
 
     def is_settled(self, records: Array) -> Array:
         """Whether a barrier lies between each record of this batch and all that its workgroup will do."""

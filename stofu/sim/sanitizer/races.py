@@ -6,7 +6,6 @@ Whichever of the two the engine runs second finds the other in the shadow, so th
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,37 +16,30 @@ from stofu.sim.ir.types import Array
 from stofu.sim.memory import SLOT_BITS
 from stofu.sim.observer import Step, Transfer
 from stofu.sim.registers import WAITS
+from stofu.sim.sanitizer import stores
 from stofu.sim.sanitizer.handoffs import Event, Handoffs, Roles, is_atomic
-from stofu.sim.sanitizer.log import Log, mention
+from stofu.sim.sanitizer.log import Log
 from stofu.sim.sanitizer.ordering import WAVE_BITS, Ordering, site_of, wave_of
-from stofu.sim.sanitizer.shadow import Kind, Shadow, Touch, global_shadows
+from stofu.sim.sanitizer.race_report import RaceReport
+from stofu.sim.sanitizer.shadow import Covered, Kind, Shadow, global_shadows
+from stofu.sim.sanitizer.touches import Touch
 
 _RIVALS: dict[Kind, tuple[Kind, ...]] = {
     "load": ("store", "atomic store"),
-    "atomic load": ("store",),
-    "store": ("load", "atomic load", "atomic store"),  # and other stores, unless the values are equal
-    "atomic store": ("store", "load"),
+    "atomic load": ("store", "equal store"),
+    "store": ("store", "equal store", "load", "atomic load", "atomic store"),
+    "atomic store": ("store", "equal store", "load"),
 }
-_VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
-
-
-class _Cells(NamedTuple):
-    """A touch, cell by cell."""
-
-    shadow: Shadow
-    touch: Touch
-    cells: Array
-    records: Array
 
 
 class Races:
     def __init__(self, dispatch: Dispatch, log: Log):
-        self._dispatch, self._log = dispatch, log
+        self._dispatch = dispatch
         self._order = Ordering(dispatch)
         self._roles: Roles = dispatch.program.cache.setdefault("hand-off roles", Roles(dispatch.program))
         self._handoffs = Handoffs(self._order)
         self._global = global_shadows(dispatch.memory.regions.values(), self._order)
-        self._reported: set[frozenset[int]] = set()
+        self._report = RaceReport(dispatch, log, self._order)
         self._time = 0
         self._fenced: dict[int, int] = {}
 
@@ -116,60 +108,52 @@ class Races:
             )
 
     def _check(self, shadow: Shadow, touch: Touch) -> None:
-        access = touch.transfer.access
-        kind = _kind(access)
-        # Asking for the tables notes postponed loads, which may split cells, so it comes first.
-        has_rivals = [rival for rival in _RIVALS[kind] if shadow.tables(rival)]
-        if kind == "load":
-            shadow.postpone_load(touch)
-            if not has_rivals:
-                return
-        covered = _Cells(shadow, touch, *shadow.cells(touch))
-        harmless = self._store(covered) if kind == "store" else None
-        for rival in has_rivals:
-            exempt = _has_agreed(covered) if rival == "store" and kind == "load" else harmless
-            for table in shadow.tables(rival):
-                earlier = table.take(covered.cells)
-                racing = self._unordered(covered, earlier)
-                self._report(covered, earlier, racing if exempt is None else racing[~exempt[racing]])
-        if kind in ("atomic load", "atomic store"):
-            shadow.note(kind, covered.cells, covered.records)
-        if access.kind != "load":
+        kind = _kind(touch.transfer.access)
+        if shadow.streams(kind, touch):
+            return
+        # Asking for the tables may split cells, so it comes first.
+        rivals = {rival: tables for rival in _RIVALS[kind] if (tables := shadow.open_tables(rival))}
+        if kind == "store":
+            self._check_store(Covered(shadow, touch, *shadow.cells(touch)), rivals)
+        else:
+            if rivals:
+                covered = Covered(shadow, touch, *shadow.cells(touch))
+                agreed = stores.has_agreed(covered) if kind == "load" else None
+                for rival, tables in rivals.items():
+                    self._check_against(covered, tables, exempt=agreed if rival == "store" else None)
+            shadow.add(kind, touch)
+        if touch.transfer.access.kind != "load":
             shadow.note_unsettled(touch)
 
-    def _store(self, covered: _Cells) -> Array | None:
-        """Checks a plain store against others, and notes it. Returns where it only repeats another wave's."""
-        shadow, _, cells, records = covered
-        is_open, table = bool(shadow.tables("store")), shadow.table("store")
-        earlier = table.take(cells) if is_open else records
-        unordered = self._unordered(covered, earlier) if is_open else cells[:0]
-        table[cells] = records
-        together = np.flatnonzero((table.take(cells) ^ records) & WAVE_BITS != 0)
-        if shadow.has("agreed"):
-            shadow.table("agreed")[np.delete(cells, unordered)] = 0
-        if not unordered.size and not together.size:
-            return None
-        values = _stored_bytes(covered)
-        held = shadow.contents[cells[unordered, None] * shadow.cell_size + np.arange(shadow.cell_size)]
-        differs = (values[unordered] != held).any(1)
-        self._report(covered, earlier, unordered[differs])
-        _agree(shadow, cells[unordered], earlier[unordered], records[unordered])
-        self._check_simultaneous(covered, values, together)
-        repeats = np.zeros(len(cells), bool)
-        repeats[unordered[~differs]] = True
-        return repeats
+    def _check_store(self, covered: Covered, rivals: dict[Kind, list[str]]) -> None:
+        shadow, changes, repeats = covered.shadow, None, None
+        if "store" in rivals and (last := shadow.table("store").take(covered.cells)).any():
+            unordered = self._unordered(covered, last)
+            changes, repeats = stores.repeats(covered, last, unordered)
+            racing, equal = unordered[changes.take(unordered)], unordered[~changes.take(unordered)]
+            self._report.add(covered, racing, last.take(racing))
+            if repeats.any():
+                stale = list(filter(shadow.has, stores.STALE_TABLES.values()))
+                self._check_against(covered, stale, exempt=~repeats)
+            stores.agree(covered, equal, last.take(equal), covered.records.take(equal))
+        for rival, tables in rivals.items():
+            if rival != "store":
+                self._check_against(covered, tables, exempt=None if "atomic" in rival else repeats)
+        stores.retire(covered, changes, [kind for kind in stores.STALE_TABLES if kind in rivals])
+        if clash := stores.note(covered):
+            self._report.add(covered, *clash)
 
-    def _check_simultaneous(self, covered: _Cells, values: Array, together: Array) -> None:
-        """`together` are entries whose cell another wave stores in the same step."""
-        shadow, _, cells, records = covered
-        winners = shadow.table("store").take(cells)
-        _agree(shadow, cells[together], winners[together], records[together])
-        contested = np.flatnonzero(np.isin(cells, cells[together]))
-        _, first, group = np.unique(cells[contested], return_index=True, return_inverse=True)
-        mixed = group[(values[contested] != values[contested[first]][group]).any(1)]
-        self._report(covered, winners, np.intersect1d(contested[np.isin(group, mixed)], together))
+    def _check_against(self, covered: Covered, tables: list[str], exempt: Array | None) -> None:
+        if exempt is not None and exempt.all():
+            return
+        for name in tables:
+            earlier = covered.shadow.table(name).take(covered.cells)
+            if exempt is not None:
+                earlier[exempt] = 0
+            if (racing := self._unordered(covered, earlier)).size:
+                self._report.add(covered, racing, earlier.take(racing))
 
-    def _unordered(self, covered: _Cells, earlier: Array) -> Array:
+    def _unordered(self, covered: Covered, earlier: Array) -> Array:
         """The entries whose earlier record is another wave's, with no barrier or hand-off since."""
         entries = np.flatnonzero(((earlier ^ covered.records) & WAVE_BITS != 0) & (earlier != 0))
         if not entries.size:
@@ -181,12 +165,10 @@ class Races:
             return entries[~self._was_handed_off(covered, earlier.take(entries), rows)]
         return entries
 
-    def _was_handed_off(self, covered: _Cells, earlier: Array, rows: Array) -> Array:
+    def _was_handed_off(self, covered: Covered, earlier: Array, rows: Array) -> Array:
         order, site = self._order, covered.touch.site
         # Searching is slow, so a pair that is already reported is not examined again.
-        known = np.isin(
-            site_of(earlier), [each for each in order.sites if frozenset((each, site)) in self._reported]
-        )
+        known = np.isin(site_of(earlier), self._report.rivals_of(site))
         reads_cache = covered.shadow.is_global and covered.touch.transfer.access.kind == "load"
         for row in np.unique(rows[~known]).tolist():
             own, wave = np.flatnonzero((rows == row) & ~known), row + order.first_wave
@@ -197,50 +179,6 @@ class Races:
                 earlier[own], wave, waits, self._time, self._fenced if needs_fence else None
             )
         return known
-
-    def _report(self, covered: _Cells, earlier: Array, entries: Array) -> None:
-        if not entries.size:
-            return
-        sites = site_of(earlier.take(entries))
-        for site in np.unique(sites).tolist():
-            own = entries[sites == site]
-            self._reported.add(frozenset((site, covered.touch.site)))
-            self._describe(covered, earlier[own[:1]], own.item(0), len(np.unique(covered.records[own])))
-
-    def _describe(self, covered: _Cells, earlier: Array, entry: int, count: int) -> None:
-        transfer = covered.touch.transfer
-        access, other = transfer.access, self._order.sites[site_of(earlier).item()]
-        index, within = divmod(entry * covered.shadow.cell_size, transfer.size)
-        row, address = transfer.waves.item(index), transfer.addresses.item(index) + within
-        who, advice = self._rival(wave_of(earlier).item(), other.counter, row)
-        action = f"{access.placed.resolved.spec.mnemonic} {_VERBS[access.kind]}"
-        place = self._place(access.space, address)
-        self._log.add(
-            "global-race" if covered.shadow.is_global else "lds-race",
-            [access.placed, other.placed],
-            f"{action} {place}, which {who} {_VERBS[other.kind]} with {mention(other.placed)}; {advice}",
-            row,
-            lane=None if access.scalar else transfer.lanes.item(index),
-            address=address,
-            count=count,
-        )
-
-    def _rival(self, number: int, counter: int, row: int) -> tuple[str, str]:
-        """Names the other wave, and says how to order the two."""
-        workgroup, wave = divmod(number, self._order.per_workgroup)
-        if workgroup == (row + self._order.first_wave) // self._order.per_workgroup:
-            wait = f"'s_wait_{self._order.counter_names[counter]} 0'"
-            return (
-                f"wave {wave}",
-                f"between the two, put {wait}, 's_barrier_signal -1' and 's_barrier_wait -1'",
-            )
-        chosen = self._dispatch.workgroups
-        position = self._dispatch.position(workgroup if chosen is None else chosen[workgroup])
-        return f"wave {wave} of workgroup {position}", "use atomics, or a release and an acquire"
-
-    def _place(self, space: Space, address: int) -> str:
-        region = self._dispatch.memory.region_near(address) if space is Space.GLOBAL else None
-        return f"byte {address - region.address} of {region.name}" if region else f"LDS byte {address}"
 
 
 def _kind(access: Access) -> Kind:
@@ -254,25 +192,3 @@ def _kind(access: Access) -> Kind:
 def _entries(transfer: Transfer, chosen: Array) -> Transfer:
     parts = {name: getattr(transfer, name)[chosen] for name in ("waves", "lanes", "addresses")}
     return transfer._replace(**parts, data=[word[chosen] for word in transfer.data])
-
-
-def _stored_bytes(covered: _Cells) -> Array:
-    """[entry, byte of its cell]"""
-    transfer = covered.touch.transfer
-    return np.stack(transfer.data, 1).view(np.uint8)[:, : transfer.size].reshape(-1, covered.shadow.cell_size)
-
-
-def _wave_bits(records: Array) -> Array:
-    return np.uint64(1) << (wave_of(records) % 64).view(np.uint64)
-
-
-def _agree(shadow: Shadow, cells: Array, *records: Array) -> None:
-    """Notes waves that stored one value together. Each may read it back, whichever store came last."""
-    for each in records:
-        np.bitwise_or.at(shadow.table("agreed"), cells, _wave_bits(each))
-
-
-def _has_agreed(covered: _Cells) -> Array | None:
-    if not covered.shadow.has("agreed"):
-        return None
-    return np.asarray(covered.shadow.table("agreed").take(covered.cells) & _wave_bits(covered.records) != 0)

@@ -4,55 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stofu.sim.ir.types import Array
 from stofu.sim.memory import SLOT_BITS, Region
-from stofu.sim.observer import Transfer
 from stofu.sim.sanitizer.ordering import WAVE_BITS, Ordering, wave_of
+from stofu.sim.sanitizer.touches import Footprint, Run, Touch
 
-Kind: TypeAlias = Literal["load", "store", "atomic load", "atomic store"]
+Kind: TypeAlias = Literal["load", "store", "atomic load", "atomic store", "equal store"]
+"""An equal store is one that another wave's store of the same value has replaced."""
 
 _WIDEST_CELL = 16
 _MAX_POSTPONED_LANES = 1 << 21
 _MAX_POSTPONED = 256
 
 
-@dataclass(eq=False)
-class Touch:
-    """One transfer's part in one memory."""
-
-    transfer: Transfer
-    site: int
-    step_rows: Array
-    step_records: Array
-    start: Array | int
-    """What to add to the transfer's addresses, for offsets in the memory: by row, or for all."""
-    noted: bool = False
-    has_met_barrier: bool = False
-
-    @cached_property
-    def offsets(self) -> Array:
-        start = self.start if isinstance(self.start, int) else self.start.take(self.transfer.waves)
-        offsets: Array = self.transfer.addresses.view(np.int64) + start
-        return offsets
-
-    @cached_property
-    def records(self) -> Array:
-        """For each lane."""
-        by_row = np.zeros(self.step_rows.item(-1) + 1, np.uint64)
-        by_row[self.step_rows] = self.step_records
-        return by_row.take(self.transfer.waves)
-
-
 class Shadow:
     """Cells start wide, and are split when an access is narrower or less aligned.
 
-    A cell holds its last plain store. For each other kind it holds two records, of two workgroups or else of
-    two waves where it can: a later access cannot be the own of both.
+    A cell holds its last plain store in the table "store". Each other kind has a `_History`.
     """
 
     def __init__(self, contents: Array, order: Ordering, *, is_global: bool):
@@ -60,118 +32,194 @@ class Shadow:
         """The memory's bytes."""
         self.is_global = is_global
         self.cell_size = _WIDEST_CELL
-        self._order = order
-        self._tables: dict[tuple[str, int], Array] = {}
-        self._loads: list[Touch] = []
-        """Noted only when a store comes. In LDS, a barrier has usually made that needless by then."""
-        self._postponed_lanes = 0
+        self.order = order
+        self._tables: dict[str, Array] = {}
+        self._histories: dict[Kind, _History] = {}
+        self._runs: list[tuple[Kind, Run]] = []
         self._stores: list[Touch] = []
         """In LDS, those that no barrier has settled."""
 
-    def table(self, name: str, slot: int = 0, dtype: type = np.uint64) -> Array:
-        if (name, slot) not in self._tables:
-            self._tables[name, slot] = np.zeros(
-                -(-self.contents.size // _WIDEST_CELL) * _WIDEST_CELL // self.cell_size, dtype
-            )
-        return self._tables[name, slot]
+    def table(self, name: str, dtype: type = np.uint64) -> Array:
+        if name not in self._tables:
+            padded = -(-self.contents.size // _WIDEST_CELL) * _WIDEST_CELL
+            self._tables[name] = np.zeros(padded // self.cell_size, dtype)
+        return self._tables[name]
 
-    def has(self, name: str, slot: int = 0) -> bool:
-        return (name, slot) in self._tables
+    def has(self, name: str) -> bool:
+        return name in self._tables
 
-    def tables(self, kind: Kind) -> list[Array]:
-        """Those that may hold a record which still matters."""
-        if kind in ("store", "atomic store") and not self.is_global and not self._stores:
+    def open_tables(self, kind: Kind) -> list[str]:
+        """Those that may hold a record which still matters. Asking may split cells."""
+        if kind.endswith("store") and not self.is_global and not self._stores:
             return []
-        if kind == "load":
-            self.note_loads()
-        return [self._tables[kind, slot] for slot in (0, 1) if (kind, slot) in self._tables]
+        if kind in self._histories:
+            return self._histories[kind].tables()
+        return [kind] if self.has(kind) else []
 
-    def cells(self, touch: Touch) -> tuple[Array, Array]:
+    def cells(self, footprint: Footprint) -> tuple[Array, Array]:
         """The cells that it covers, lane by lane, and the record for each."""
-        size, offsets = touch.transfer.size, touch.offsets
-        bits = int(np.bitwise_or.reduce(offsets)) | size | self.cell_size
-        if (narrowest := bits & -bits) < self.cell_size:
-            self._tables = {
-                key: table.repeat(self.cell_size // narrowest) for key, table in self._tables.items()
-            }
-            self.cell_size = narrowest
+        size, offsets = footprint.size, footprint.offsets
+        self._split(int(np.bitwise_or.reduce(offsets)) | size)
         first, count = offsets >> self.cell_size.bit_length() - 1, size // self.cell_size
         if count == 1:
-            return first, touch.records
-        return (first[:, None] + np.arange(count)).ravel(), touch.records.repeat(count)
+            return first, footprint.records
+        return (first[:, None] + np.arange(count)).ravel(), footprint.records.repeat(count)
 
-    def postpone_load(self, touch: Touch) -> None:
-        self._loads.append(touch)
-        self._postponed_lanes += len(touch.transfer.waves)
-        if self._postponed_lanes > _MAX_POSTPONED_LANES or len(self._loads) > _MAX_POSTPONED:
-            self.note_loads()
+    def _split(self, bits: int) -> None:
+        """Makes cells no wider than the lowest bit that is set."""
+        if (narrowest := bits & -bits) < self.cell_size:
+            parts = self.cell_size // narrowest
+            self._tables = {name: table.repeat(parts) for name, table in self._tables.items()}
+            self.cell_size = narrowest
 
-    def note_loads(self) -> None:
-        for touch in self._loads:
-            if not touch.noted:
-                self.note("load", *self.cells(touch))
-        # A load that outlasted a barrier must displace those that did not. So one in flight is kept.
-        for touch in self._loads:
-            if touch.has_met_barrier:
-                cells, records = self.cells(touch)
-                is_open = ~self._order.is_settled(records)
-                self.note("load", cells[is_open], records[is_open])
-            touch.noted, touch.has_met_barrier = True, False
-        self._loads = [
-            touch
-            for touch in self._loads[-_MAX_POSTPONED // 2 :]
-            if not self._order.is_complete(touch.step_records).all()
-        ]
-        self._postponed_lanes = 0
+    def streams(self, kind: Kind, touch: Touch) -> bool:
+        """Whether the touch carries on one ascending pass over a buffer. It is then noted, and has no rival.
+
+        The first touch that does not makes the tables.
+        """
+        if not self.is_global or self._tables or self._histories:
+            return False
+        run = touch.as_run()
+        if run and (not self._runs or run.first >= self._runs[-1][1].end):
+            self._runs.append((kind, run))
+            return True
+        for earlier_kind, earlier in self._runs:
+            self._note_run(earlier_kind, earlier)
+        self._runs = []
+        return False
+
+    def _note_run(self, kind: Kind, run: Run) -> None:
+        if kind != "store":
+            history = self._history(kind)
+            if wave_of(run.wave_records[:1]).item() >= self.order.first_wave:
+                history.add(run)
+                return
+        cells, records = self.cells(run)
+        self.table(kind)[cells] = records
+
+    def _history(self, kind: Kind) -> _History:
+        if kind not in self._histories:
+            self._histories[kind] = _History(self, kind)
+        return self._histories[kind]
+
+    def add(self, kind: Kind, footprint: Footprint) -> None:
+        """For every kind but plain stores."""
+        self._history(kind).add(footprint)
 
     def note_unsettled(self, touch: Touch) -> None:
         if not self.is_global:
             # A wave's LDS operations complete in order, so its newest store stands for the earlier ones.
-            is_repeat = self._stores and self._stores[-1].step_rows is touch.step_rows
-            self._stores[-1:] = [touch] if is_repeat else [*self._stores[-1:], touch]
+            if self._stores and self._stores[-1].step_rows is touch.step_rows:
+                self._stores.pop()
+            self._stores.append(touch)
 
     def after_barrier(self) -> None:
-        def is_open(touch: Touch) -> bool:
-            return not self._order.is_settled(touch.step_records).all()
-
-        self._stores = list(filter(is_open, self._stores))
-        if self.is_global:  # other workgroups share no barrier
-            self._loads = [touch for touch in self._loads if not touch.noted or is_open(touch)]
-        else:
-            self._loads = list(filter(is_open, self._loads))
-        for touch in self._loads:
-            touch.has_met_barrier = True
-        self._postponed_lanes = sum(len(touch.transfer.waves) for touch in self._loads)
+        self._stores = [each for each in self._stores if not self.order.is_settled(each.wave_records).all()]
+        for history in self._histories.values():
+            history.after_barrier()
 
     def after_batch(self) -> None:
-        self.note_loads()
-        self._loads = []
+        for history in self._histories.values():
+            history.after_batch()
 
-    def note(self, kind: Kind, cells: Array, records: Array) -> None:
-        """For every kind but plain stores."""
+
+class Covered(NamedTuple):
+    """A touch, cell by cell. An entry is an index into these arrays."""
+
+    shadow: Shadow
+    touch: Touch
+    cells: Array
+    records: Array
+
+
+@dataclass
+class _Postponed:
+    footprint: Footprint
+    is_noted: bool = False
+    has_met_barrier: bool = False
+
+
+class _History:
+    """The accesses of one kind that do not race with each other.
+
+    A cell holds two records, of two workgroups or else of two waves where it can: a later access cannot be
+    the own of both. Accesses are noted only when a rival comes. In LDS, a barrier has usually made that
+    needless by then.
+    """
+
+    def __init__(self, shadow: Shadow, kind: Kind):
+        self._shadow, self._order = shadow, shadow.order
+        self._first, self._second, self._shared = kind, f"second {kind}", f"shared {kind}"
+        self._postponed: list[_Postponed] = []
+        self._lanes = 0
+
+    def tables(self) -> list[str]:
+        self._catch_up()
+        return [name for name in (self._first, self._second) if self._shadow.has(name)]
+
+    def add(self, footprint: Footprint) -> None:
+        self._postponed.append(_Postponed(footprint))
+        self._lanes += footprint.lanes
+        if self._lanes > _MAX_POSTPONED_LANES or len(self._postponed) > _MAX_POSTPONED:
+            self._catch_up()
+
+    def after_barrier(self) -> None:
+        def matters(each: _Postponed) -> bool:
+            if self._shadow.is_global and not each.is_noted:  # other workgroups share no barrier
+                return True
+            return not self._order.is_settled(each.footprint.wave_records).all()
+
+        self._postponed = list(filter(matters, self._postponed))
+        for each in self._postponed:
+            each.has_met_barrier = True
+        self._lanes = sum(each.footprint.lanes for each in self._postponed)
+
+    def after_batch(self) -> None:
+        self._catch_up()
+        self._postponed = []
+
+    def _catch_up(self) -> None:
+        for each in self._postponed:
+            if not each.is_noted:
+                self._note(*self._shadow.cells(each.footprint))
+        # An access that outlasted a barrier must displace those that did not. So one in flight is kept.
+        for each in self._postponed:
+            if each.has_met_barrier:
+                cells, records = self._shadow.cells(each.footprint)
+                is_open = ~self._order.is_settled(records)
+                self._note(cells[is_open], records[is_open])
+            each.is_noted, each.has_met_barrier = True, False
+        recent = self._postponed[-_MAX_POSTPONED // 2 :]
+        self._postponed = [
+            each for each in recent if not self._order.is_complete(each.footprint.wave_records).all()
+        ]
+        self._lanes = 0
+
+    def _note(self, cells: Array, records: Array) -> None:
+        shadow = self._shadow
         # Once two workgroups are noted, nothing more can be learnt.
-        if self.has(kind, 2) and (is_shared := self._tables[kind, 2].take(cells)).any():
+        if shadow.has(self._shared) and (is_shared := shadow.table(self._shared).take(cells)).any():
             wanted = np.flatnonzero(~is_shared)
             cells, records = cells.take(wanted), records.take(wanted)
-        first = self.table(kind)
+        first = shadow.table(self._first)
         old = first.take(cells)
         first[cells] = records
         new = first.take(cells)
         is_kept = new == records
+        if old.any():
+            displaced = np.flatnonzero(((old ^ new) & WAVE_BITS != 0) & (old != 0) & is_kept)
+            self._keep_second(cells.take(displaced), old.take(displaced), new.take(displaced))
         if not is_kept.all():
             # Entries come in wave order, so a cell's lowest and highest waves stand for those between.
             first[cells[::-1]] = records[::-1]
             lowest = np.flatnonzero((first.take(cells) == records) & ~is_kept)
             first[cells] = records
-            self._keep_second(kind, cells.take(lowest), records.take(lowest), new.take(lowest))
-        if old.any():
-            displaced = np.flatnonzero(((old ^ new) & WAVE_BITS != 0) & (old != 0) & is_kept)
-            self._keep_second(kind, cells.take(displaced), old.take(displaced), new.take(displaced))
+            self._keep_second(cells.take(lowest), records.take(lowest), new.take(lowest))
 
-    def _keep_second(self, kind: Kind, cells: Array, records: Array, firsts: Array) -> None:
+    def _keep_second(self, cells: Array, records: Array, firsts: Array) -> None:
         if not cells.size:
             return
-        second, is_shared = self.table(kind, 1), self.table(kind, 2, bool)
+        second, is_shared = self._shadow.table(self._second), self._shadow.table(self._shared, bool)
         per_workgroup = self._order.per_workgroup
         is_foreign = wave_of(records) // per_workgroup != wave_of(firsts) // per_workgroup
         second[cells[is_foreign]], is_shared[cells[is_foreign]] = records[is_foreign], True
