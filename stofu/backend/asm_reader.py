@@ -55,17 +55,19 @@ def _settle_references(reader: Reader) -> None:
     symbols, listing = reader.symbols, reader.listing
     known = {*symbols.labels, *symbols.values, *listing.declared, *(header[0] for header in listing.sections)}
 
-    def settled(text: str, *, loaded: bool) -> Expression:
+    def settled(text: str, *, needs_symbols: bool) -> Expression:
         expression = symbols.settled(parse_expression(text))
         for name, specifier in names_in(expression):
-            if loaded and name not in known and not specifier:  # a relocation shows a name to be external
+            if needs_symbols and name not in known and not specifier:  # a relocation shows it to be external
                 raise StofuError(_undefined(name, known))
         return expression
 
     for header, ops in listing.sections.items():
-        settle = partial(settled, loaded="a" in header[1])
         for index, op in enumerate(ops):
             if op in reader.symbolic:
+                # A pointer may lead to another file, as in a C++ class's table of functions.
+                is_pointer = isinstance(op, DataOp) and op.values[0] == "i64"
+                settle = partial(settled, needs_symbols="a" in header[1] and not is_pointer)
                 try:
                     ops[index] = _with_expressions(op, settle, reader.target)
                 except StofuError as error:

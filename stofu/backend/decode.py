@@ -71,6 +71,17 @@ def decode(target: Target, data: bytes, offset: int, wave_size: int) -> tuple[In
     return None
 
 
+def size_of_unknown(target: Target, data: bytes) -> int:
+    """The least size of an instruction that starts like this and does not decode, by its layout."""
+    word = int.from_bytes(data[:4], "little")
+    layouts = [each for each in target.definitions.microcodes.values() if word & each.mask == each.match]
+    layout = max(layouts, key=lambda each: each.mask.bit_count(), default=None)
+    if layout is None or not layout.mask:
+        return 4
+    end = max((low + width for bits in layout.fields.values() for low, width in bits.pieces), default=1)
+    return 4 * -(-end // 32)
+
+
 def _guesses(target: Target, word: int, wave_size: int) -> Iterator[Instruction]:
     for layout, by_opcode in _families(target):
         if word & layout.mask != layout.match:

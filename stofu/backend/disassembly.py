@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, permutations, repeat
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import LocationAttr, UnitAttr
 from xdsl.ir import Operation
 
-from stofu.backend.decode import decode
+from stofu.backend.decode import decode, size_of_unknown
 from stofu.backend.encode import encode
 from stofu.backend.program import FILL_IDLE_KEY
+from stofu.backend.recovery import falls_through
 from stofu.dialects.instructions import GfxOp
 from stofu.dialects.locations import file_location
 from stofu.dialects.sections import DataOp
@@ -19,13 +22,14 @@ from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Plain, Register, Symbolic, plain
 from stofu.isa.resolved import Argument, Resolved
 from stofu.isa.target import Target
+from stofu.isa.verify.constants import signed
 
 _LONGEST = 16
 
 
 @dataclass(slots=True)
 class Piece:
-    """An instruction, or a word that is none."""
+    """An instruction, or words that are none."""
 
     offset: int
     data: bytes
@@ -59,7 +63,8 @@ def sweep(
     target: Target, data: bytes, wave_size: int, file: str, start: int = 0, address: int = 0
 ) -> list[Piece]:
     """`data` lies at offset `start` of a section at `address`. An op's location is `file+address`."""
-    pieces, offset = [], 0
+    pieces: list[Piece] = []
+    offset, is_entered = 0, True
     decoded: dict[bytes, tuple[Instruction, int] | None] = {}  # padding repeats
     while offset < len(data):
         location = file_location(f"{file}+{address + start + offset:#x}", 0, 0)
@@ -68,15 +73,22 @@ def sweep(
             decoded[window] = decode(target, window, 0, wave_size)
         if found := decoded[window]:
             op = GfxOp.of(found[0], location)
+            is_entered = falls_through(op, target)
             pieces.append(
                 Piece(start + offset, data[offset : offset + found[1]], op, op.resolve(target, wave_size))
             )
         else:
-            word = data[offset : offset + 4]
-            values = ("i32", int.from_bytes(word, "little")) if len(word) == 4 else ("i8", *word)
-            pieces.append(Piece(start + offset, word, DataOp.of(*values, location=location)))
+            # What a wave runs into is an instruction, whose later words must not be taken for others.
+            unknown = window[: size_of_unknown(target, window) if is_entered else 4]
+            pieces.append(Piece(start + offset, unknown, _as_data(unknown, location)))
         offset += len(pieces[-1].data)
     return pieces
+
+
+def _as_data(data: bytes, location: LocationAttr) -> DataOp:
+    if len(data) % 4:
+        return DataOp.of("i8", *data, location=location)
+    return DataOp.of("i32", *(word for (word,) in struct.iter_unpack("<I", data)), location=location)
 
 
 def all_fill_idle_sources(pieces: list[Piece]) -> bool:
@@ -104,30 +116,56 @@ class Sum(NamedTuple):
     distance: int
 
 
-def _added(resolved: Resolved, register: Register) -> int | None:
-    """The constant that this instruction adds to the register, if that is what it does."""
-    others = [each for each in resolved.sources if each.operand != register]
-    return others[0].bits if resolved.flags >= {"SALU", "Add"} and len(others) == 1 else None
+class _Word(NamedTuple):
+    """One half of what `s_getpc_b64` gave."""
+
+    origin: int
+    is_high: bool
 
 
 def counter_sums(pieces: list[Piece]) -> Iterator[Sum]:
-    counters: dict[Register, int] = {}
-    carry: tuple[Register, int, Piece, int] | None = None
+    """A scheduler may have put the adds far apart, and the words into other registers."""
+    held: dict[Register, _Word] = {}
+    carry: tuple[int, Piece, int] | None = None
     for piece in pieces:
         resolved = piece.resolved
-        if resolved is None or resolved.flags & {"Branch", "IndirectBranch", "Call", "EndProgram"}:
-            counters, carry = {}, None
+        if resolved is None or not (held or "GetPC" in resolved.flags):
             continue
+        word, constant = _addition(resolved, held)
         takes_carry = "scc" in resolved.spec.implicit_reads
-        if carry and takes_carry and (high := _added(resolved, carry[0])) is not None:
-            yield Sum(carry[1], carry[2], piece, ((high << 32 | carry[3]) + 2**63) % 2**64 - 2**63)
+        if carry and takes_carry and word == _Word(carry[0], is_high=True):
+            yield Sum(carry[0], carry[1], piece, signed(constant << 32 | carry[2], 64))
         if "scc" in resolved.spec.implicit_writes:
-            carry = None
-        written = [each.operand for each in resolved.destinations if isinstance(each.operand, Register)]
-        for register, origin in list(counters.items()):
-            if piece.literal and not takes_carry and (low := _added(resolved, register)) is not None:
-                carry = replace(register, index=register.index + 1), origin, piece, low
-            if any(register.overlaps(each) for each in written):
-                del counters[register]
-        if "GetPC" in resolved.flags and written:
-            counters[written[0].part(0)] = piece.end
+            starts_sum = word and not word.is_high and piece.literal and not takes_carry
+            carry = (word.origin, piece, constant) if word and starts_sum else None
+        _follow(piece, resolved, held)
+
+
+def _addition(resolved: Resolved, held: dict[Register, _Word]) -> tuple[_Word | None, int]:
+    """The word and the constant that this instruction adds, if that is what it does."""
+    if resolved.flags >= {"SALU", "Add"}:
+        for first, second in permutations(resolved.sources, 2):
+            if isinstance(first.operand, Register) and first.operand in held and second.bits is not None:
+                return held[first.operand], second.bits
+    return None, 0
+
+
+def _words_of(arguments: Iterable[Argument]) -> list[Register]:
+    registers = [each.operand for each in arguments if isinstance(each.operand, Register)]
+    return [register.part(index) for register in registers for index in range(register.count)]
+
+
+def _follow(piece: Piece, resolved: Resolved, held: dict[Register, _Word]) -> None:
+    results: list[_Word | None] = []
+    if "GetPC" in resolved.flags:
+        results = [_Word(piece.end, is_high) for is_high in (False, True)]
+    elif "SALU" in resolved.flags and len(resolved.sources) == 1:
+        # Besides copying either word, LLVM extends the sign of the high one.
+        sources = map(held.get, _words_of(resolved.sources))
+        results = [each if each and (each.is_high or "Move" in resolved.flags) else None for each in sources]
+    for register, word in zip(_words_of(resolved.destinations), chain(results, repeat(None)), strict=False):
+        held.pop(register, None)
+        if word:
+            held[register] = word
+    if resolved.flags & {"IndirectBranch", "EndProgram"} and "Call" not in resolved.flags:
+        held.clear()

@@ -80,6 +80,7 @@ class Placement:
         self.wave_sizes = {chunk.code: chunk.code.wave_size for chunk in program.chunks() if chunk.code}
         self._expanded: dict[str, Expression] = {}
         self._got: dict[str, Operation] = {}
+        self._size = 0
         for chunk in program.chunks():
             for op in chunk.ops:
                 if type(op) is SymbolOp and len(op.values) > 1:
@@ -163,8 +164,9 @@ class Placement:
         if size:
             output.entries.append(Entry(op, chunk, output.size, size))
             output.size += size
-            if output.size > MAX_SECTION_BYTES:
-                raise StofuError(f"{output.name} grows past the limit of {MAX_SECTION_BYTES >> 20} MiB")
+            self._size += size
+            if self._size > MAX_SECTION_BYTES:
+                raise StofuError(f"code and data grow past the limit of {MAX_SECTION_BYTES >> 20} MiB")
 
     def _late_size(self, op: ValuesOp, chunk: Chunk, output: Output) -> int:
         def value_of(value: int | str) -> int:

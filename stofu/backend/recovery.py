@@ -86,7 +86,7 @@ def _constant_bytes(op: Operation) -> bytes:
     return b"".join((value % 256**width).to_bytes(width, "little") for value in values)
 
 
-def _falls_through(op: Operation, target: Target) -> bool:
+def falls_through(op: Operation, target: Target) -> bool:
     flags = _flags(op, target)
     return bool(flags & {"Conditional", "Call"} or not flags & {"Branch", "IndirectBranch", "EndProgram"})
 
@@ -98,11 +98,11 @@ def _decode_words(ops: list[Operation], target: Target, wave_size: int) -> list[
     reached = True
     for is_words, group in groupby(ops, lambda op: bool(_constant_bytes(op))):
         run = list(group)
-        if is_words and reached:
+        if is_words and reached and any(any(_constant_bytes(op)) for op in run):  # zeros are padding
             run = _decode_run(run, target, wave_size)
         for op in run:
             if isinstance(op, GfxOp):
-                reached = _falls_through(op, target)
+                reached = falls_through(op, target)
             elif isinstance(op, LabelOp):
                 reached |= op.text in entered
             elif isinstance(op, ContentOp):
@@ -124,7 +124,7 @@ def _decode_run(run: list[Operation], target: Target, wave_size: int) -> list[Op
         result.append(op := GfxOp.of(found[0], owner.location, owner.attributes if first else None))
         offset += found[1]
         furthest = max(
-            furthest, offset if _falls_through(op, target) else 0, offset + (jump_of(op, target) or -1)
+            furthest, offset if falls_through(op, target) else 0, offset + (jump_of(op, target) or -1)
         )
     if offset < len(data) and offset and owners[offset - 1] is owners[offset]:
         rest = bytes(byte for n, byte in enumerate(data[offset:], offset) if owners[n] is owners[offset])

@@ -216,7 +216,7 @@ class AlignOp(ValuesOp):
 
     def _check(self, *values: Any) -> None:
         if not 0 < values[0] <= MAX_ALIGNMENT or values[0].bit_count() != 1:
-            raise StofuError(f"an alignment must be a power of two up to {MAX_ALIGNMENT}")
+            raise StofuError(f"an alignment must be a power of two up to {MAX_ALIGNMENT:,}")
         if len(values) == 4:
             _check_pattern(*values[2:], (1, 2, 4))
 

@@ -13,13 +13,14 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import UNKNOWN_LOC, CallSiteLoc, LocationAttr
 
 from stofu import files
+from stofu.backend.assembler.growth import REPEATS, least_lines, least_lines_of
 from stofu.backend.assembler.lines import Line, split_lines
 from stofu.backend.assembler.macros import Macro, split_arguments, substituted
 from stofu.backend.assembler.symbols import SymbolTable
 from stofu.backend.target_id import Folders
 from stofu.dialects.locations import file_location
 from stofu.errors import StofuError
-from stofu.isa.expression import NAME, STRING, Tokens
+from stofu.isa.expression import NAME, STRING, Expression, Tokens
 
 MAX_NESTING = 100
 MAX_EXPANDED_LINES = 1_000_000
@@ -28,7 +29,6 @@ _CHARACTERS_A_LINE = 128
 """A longer line counts as several towards the limit."""
 
 _HEAD = re.compile(rf"\s*({NAME}|[0-9]{{1,18}}|{STRING})\s*(:|=(?!=))?")
-_REPEATS = (".rept", ".rep", ".irp", ".irpc")
 _COMPARISONS = {
     ".if": operator.ne,
     ".ifne": operator.ne,
@@ -90,6 +90,8 @@ class _Condition:
 class Expander:
     symbols: SymbolTable
     include: Folders
+    measure: Callable[[Expression], int]
+    """Gives the value of an expression that names labels."""
     location: LocationAttr = UNKNOWN_LOC
     """Of the statement being read."""
     macros: dict[str, Macro] = field(default_factory=dict)
@@ -224,7 +226,9 @@ class Expander:
         self._calls += 1
         macro.calls += 1
         self._check_recursion(macro)
-        self._push(self._instance(macro.body, values, f"macro '{macro.name}'"), self.location)
+        what = f"macro '{macro.name}'"
+        self._check_budget(least_lines_of(macro, self.macros), what)
+        self._push(self._instance(macro.body, values, what), self.location)
         self._frames[-1].macro = macro
 
     def _check_recursion(self, macro: Macro) -> None:
@@ -241,8 +245,8 @@ class Expander:
         del self._conditions[self._frames.pop().conditions :]
 
     def _repeat(self, count: int, values: Iterable[dict[str, str]], what: str) -> None:
-        body, opened_at = self.block((".endr",), _REPEATS), self.location
-        self._check_budget(count * max(1, len(body)), what)
+        body, opened_at = self.block((".endr",), REPEATS), self.location
+        self._check_budget(count * max(1, len(body), least_lines(body, self.macros)), what)
 
         def lines() -> Iterator[Line]:
             start = self._expanded
@@ -288,9 +292,9 @@ class Expander:
 
     def _constant(self, text: str) -> int:
         tokens = Tokens(text, self.symbols.value)
-        value = tokens.constant()
+        value = tokens.expression()
         tokens.finish()
-        return value
+        return value if isinstance(value, int) else self.measure(value)
 
     def _holds(self, directive: str, text: str) -> bool:
         if directive in _NEGATIONS:

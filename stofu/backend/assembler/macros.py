@@ -65,7 +65,9 @@ def substituted(line: Line, values: Mapping[str, str]) -> Line:
         text = "" if match[1] == "()" else values.get(match[1], match[0])
         length += len(text)
         if length > MAX_LINE_LENGTH:
-            raise StofuError(f"a line grows past the limit of {MAX_LINE_LENGTH} characters as it is expanded")
+            raise StofuError(
+                f"a line grows past the limit of {MAX_LINE_LENGTH:,} characters as it is expanded"
+            )
         return text
 
     return line._replace(code=_REFERENCE.sub(value, line.code))
@@ -79,6 +81,8 @@ class Macro:
     calls: int = 0
     inner_calls: int = 0
     """Since it was last called from outside itself."""
+    least_lines: int | None = None
+    """The fewest that a call expands to, once that has been worked out."""
 
     @classmethod
     def define(cls, header: str, body: list[Line]) -> Macro:

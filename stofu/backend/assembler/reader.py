@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from stofu import files
 from stofu.backend import metadata, metadata_text, target_id
 from stofu.backend.assembler import data
+from stofu.backend.assembler.distances import Distances
 from stofu.backend.assembler.expander import Expander, Statement
 from stofu.backend.assembler.symbols import BUILT_IN, SymbolTable
 from stofu.backend.descriptor import register_ends
@@ -65,7 +66,10 @@ class Reader:
         self.asked, self.defs = target, defs
         self.listing = Listing()
         self.symbols = SymbolTable(self._built_in, self._label)
-        self.expander = Expander(self.symbols, include)
+        self._distances = Distances(self.listing.sections)
+        self.expander = Expander(
+            self.symbols, include, lambda each: self._distances.constant(each, self.target)
+        )
         self.settings: dict[str, list[tuple[str, Expression, Location | None]]] = {}
         """Each descriptor's lines. Their values may depend on what follows them."""
         self.symbolic: set[Operation] = set()
@@ -105,7 +109,7 @@ class Reader:
             return
         ops, count = self.ops, len(self.ops)
         if mark == ":":
-            self._label(word.strip('"'))
+            self._label(self.symbols.number_label(word) if word.isdigit() else word.strip('"'))
         elif mark == "=":
             self._run(partial(self._assign, word.strip('"')), rest)
         elif word:
@@ -131,7 +135,8 @@ class Reader:
             self.symbolic.add(self.ops[-1])
 
     def _label(self, name: str) -> None:
-        self.ops.append(LabelOp.of(self.symbols.define_label(name), self.expander.location))
+        self.symbols.define_label(name)
+        self.ops.append(LabelOp.of(name, self.expander.location))
 
     def _emit(self, kind: type[ValuesOp], *values: Value, into: list[Operation] | None = None) -> None:
         op = kind.of(*values, location=self.expander.location)
@@ -295,6 +300,7 @@ class Reader:
         if not any(names_in(place)):  # then it counts from the start of the section
             place = apply("+", self.symbols.here(), place)
             self.ops.insert(0, self.ops.pop())
+            self._distances = Distances(self.listing.sections)
         count = apply("-", place, self.symbols.here())
         self._emit(FillOp, data.stored(count), 1, tokens.constant() & 255 if tokens.accept(",") else 0)
 

@@ -89,15 +89,15 @@ class SymbolTable:
 
         return substitute(expression, value_of)
 
-    def define_label(self, name: str) -> str:
-        """Returns the label's name in the module: a numeric label gets a new one each time."""
-        if name.isdigit():
-            self._numeric[number := str(int(name))] += 1
-            name = self._numeric_label(number, "b").text
+    def number_label(self, digits: str) -> str:
+        """A numeric label gets a new name each time."""
+        self._numeric[number := str(int(digits))] += 1
+        return self._numeric_label(number, "b").text
+
+    def define_label(self, name: str) -> None:
         if name in self.labels or name in self.values:
             raise StofuError(f"'{name}' is defined twice")
         self.labels.add(name)
-        return name
 
     def assign(self, name: str, value: Expression) -> None:
         if name in self.labels or name == ".":
