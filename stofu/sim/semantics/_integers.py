@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
 
-from stofu.sim.primitives import I64, U32, Type, Value, maximum, minimum
+from stofu.sim.primitives import I64, U32, Type, Value, constant, maximum, minimum
 
 
 def signed(x: Value) -> Value:
@@ -33,7 +33,7 @@ def packed(parts: Sequence[Value], width: int) -> Value:
 def with_byte(word: Value, index: Value | int, byte: Value) -> Value:
     """`word` with one byte replaced."""
     shift = index * 8
-    return word ^ ((word >> shift ^ byte.to(U32)) & 0xFF) << shift
+    return word & ~(constant(0xFF, U32) << shift) | (byte.to(U32) & 0xFF) << shift
 
 
 def saturated(x: Value, type: Type) -> Value:

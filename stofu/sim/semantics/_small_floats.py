@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from stofu.sim.primitives import F16, F32, U16, U32, Value, floor, is_nan, lookup, minimum, rint, select
-from stofu.sim.semantics._floats import bias, quieted
+from stofu.sim.semantics._floats import bias, is_infinite, quieted
 from stofu.sim.semantics._integers import fields
 
 _NAN = 0x7F
@@ -22,7 +22,7 @@ class ByteFloat:
     def decode(self, code: Value) -> Value:
         return lookup(self._singles, code, F32)
 
-    def encode(self, x: Value, noise: Value | None = None) -> Value:
+    def encode(self, x: Value, noise: Value | None = None, *, saturates: bool) -> Value:
         """An F32's code. It rounds to nearest even, or else adds the top bits of `noise` and truncates."""
         magnitude = abs(x)
         dropped = F32.mantissa_bits - self.mantissa_bits
@@ -34,7 +34,8 @@ class ByteFloat:
             addend = noise >> 32 - dropped
             denormal = floor(in_least_steps * 2.0**dropped).to(U32) + addend >> dropped
         normal = (magnitude.bits + addend >> dropped) - (bias(F32) - self.bias << self.mantissa_bits)
-        code = select(magnitude < 2.0 ** (1 - self.bias), denormal, minimum(normal, self.overflow))
+        highest = self.overflow - (~is_infinite(x)).to(U32) if saturates else self.overflow
+        code = select(magnitude < 2.0 ** (1 - self.bias), denormal, minimum(normal, highest))
         return select(is_nan(x), _NAN, code) | x.bits >> 24 & 0x80
 
     @cached_property

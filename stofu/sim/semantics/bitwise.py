@@ -66,7 +66,7 @@ meaning(*names("v_or_b{16,32}", "v_or3_b32"))(lambda *sources: reduce(or_, sourc
 meaning(*names("v_xor_b{16,32}", "v_xor3_b32"))(lambda *sources: reduce(xor, sources))
 meaning("v_xnor_b32")(_LOGIC["xnor"])
 meaning("v_and_or_b32")(lambda a, b, c: a & b | c)
-meaning("v_bfi_b32")(lambda mask, a, b: b ^ (a ^ b) & mask)
+meaning("v_bfi_b32")(lambda mask, a, b: a & mask | b & ~mask)  # a blend by xor would confuse the sanitizer
 meaning(*names("v_not_b{16,32}"))(lambda a: ~a)
 meaning(*names("s_not_b{32,64}"))(lambda a: _tested(~a))
 
@@ -79,7 +79,8 @@ meaning(*names("s_lshr_b{32,64}", "s_ashr_i{32,64}"))(lambda a, count: _tested(a
 
 
 @meaning("v_alignbit_b32")
-def align_bits(high: Value, low: Value, count: Value) -> Value:
+def align_bits(high: Value, low: Value, count: Value, *, clamp: bool) -> Value:
+    """The hardware ignores `clamp`."""
     if count.known is not None:
         return low >> count | high << 32 - count if count.known % 32 else low
     # Two steps, because a shift by 32 would wrap to 0.
@@ -87,8 +88,8 @@ def align_bits(high: Value, low: Value, count: Value) -> Value:
 
 
 @meaning("v_alignbyte_b32")
-def align_bytes(high: Value, low: Value, count: Value) -> Value:
-    return align_bits(high, low, count << 3)
+def align_bytes(high: Value, low: Value, count: Value, *, clamp: bool) -> Value:
+    return align_bits(high, low, count << 3, clamp=clamp)
 
 
 @meaning("v_perm_b32")

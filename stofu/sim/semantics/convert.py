@@ -20,7 +20,7 @@ from stofu.sim.primitives import (
     rint,
 )
 from stofu.sim.registry import meaning
-from stofu.sim.semantics._floats import quieted
+from stofu.sim.semantics._floats import is_infinite, quieted
 from stofu.sim.semantics._integers import field, saturated, signed, with_byte
 from stofu.sim.semantics._names import names
 from stofu.sim.semantics._small_floats import BYTE_FLOATS, ByteFloat
@@ -35,8 +35,10 @@ meaning(*names("v_cvt_f64_{u32,i32,f32}", "{s,v}_cvt_f32_f16"), rounds=False)(co
 
 
 @meaning(*names("{s,v}_cvt_f16_f32"))
-def single_to_half(a: Value) -> Value:
-    return quieted(a).to(F16)
+def single_to_half(a: Value, *, saturates: bool) -> Value:
+    half = quieted(a).to(F16)
+    overflowed = is_infinite(half) & ~is_infinite(a)
+    return (half.bits - overflowed.to(U16)).view(F16) if saturates else half
 
 
 @meaning("s_cvt_hi_f32_f16", flush=False, rounds=False)
@@ -71,7 +73,7 @@ def sixteenths(a: Value) -> Value:
 
 
 def _half_toward_zero(a: Value) -> Value:
-    nearest = single_to_half(a)
+    nearest = single_to_half(a, saturates=False)
     return (nearest.bits - (abs(nearest.to(F32)) > abs(a)).to(U16)).view(F16)
 
 
@@ -126,14 +128,17 @@ def _define_byte_float(name: str, format: ByteFloat) -> None:
         return join(format.decode(a.low), format.decode(a.high))
 
     @meaning(f"v_cvt_pk_{name}_f32", rounds=False)
-    def encode_pair(a: Value, b: Value) -> Value:
-        return (format.encode(a) | format.encode(b) << 8).to(U16)
+    def encode_pair(a: Value, b: Value, *, saturates: bool) -> Value:
+        return (format.encode(a, saturates=saturates) | format.encode(b, saturates=saturates) << 8).to(U16)
 
     @meaning(
         f"v_cvt_sr_{name}_f32", bound=f"one step of {name}: either neighbour of the source", rounds=False
     )
-    def encode_stochastically(a: Value, noise: Value, *, old: Value, modifiers: Mapping[str, int]) -> Value:
-        return with_byte(old.bits, modifiers.get("byte_sel", 0), format.encode(a, noise.view(U32)))
+    def encode_stochastically(
+        a: Value, noise: Value, *, old: Value, modifiers: Mapping[str, int], saturates: bool
+    ) -> Value:
+        code = format.encode(a, noise.view(U32), saturates=saturates)
+        return with_byte(old.bits, modifiers.get("byte_sel", 0), code)
 
 
 for _name, _format in BYTE_FLOATS.items():
