@@ -23,7 +23,7 @@ from stofu.errors import StofuError
 from stofu.isa.instruction import Instruction
 from stofu.isa.lowering import check_logical, lower, supports
 from stofu.isa.resolved import Resolved
-from stofu.isa.syntax import format_ir, parse_ir
+from stofu.isa.syntax import format_ir, parse_ir, split_mnemonic
 from stofu.isa.target import Target
 
 # An op's operands are the rest of its line, up to a comment, a brace, its types or its location.
@@ -185,11 +185,17 @@ class InstructionOp(Operation):
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         try:
-            op = cls.from_text(text, values, types, location)
+            kind, suffix = cls._spelt(name)
+            op = kind.from_text(suffix + text, values, types, location)
         except StofuError as error:
             parser.raise_error(error.message, start)
         op.attributes = attributes
         return op
+
+    @classmethod
+    def _spelt(cls, name: str) -> tuple[type[Self], str]:
+        """The class that a name stands for, and what the name adds before the operands."""
+        return cls, ""
 
     def print(self, printer: Printer) -> None:
         if self.has_values:
@@ -231,6 +237,11 @@ class GfxOp(InstructionOp):
 
     def check(self, target: Target, wave_size: int) -> None:
         self.resolve(target, wave_size)
+
+    @classmethod
+    def _spelt(cls, name: str) -> tuple[type[Self], str]:
+        mnemonic, suffix = split_mnemonic(name)  # as assembly spells it: `V_MOV_B32_e32`
+        return op_class(cls, mnemonic), f"<{suffix}>" if suffix else ""
 
     @staticmethod
     def _resolve_steps(target: Target, wave_size: int, instruction: Instruction) -> list[Resolved]:

@@ -4,7 +4,7 @@ import copyreg
 import io
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, FileLineColLoc, ModuleOp, StringAttr
 from xdsl.ir import Data, Operation
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -14,6 +14,7 @@ from stofu.errors import StofuError
 from stofu.isa.target import Target, load_target
 
 TARGET_KEY = "gfx.target"
+_PICKLE = "<pickle>"
 
 
 @irdl_attr_definition
@@ -77,7 +78,10 @@ def _pickled(module: ModuleOp) -> Any:
 def _unpickled(text: str, target: Target) -> ModuleOp:
     from stofu.dialects.reader import read_ir
 
-    module = read_ir(text, "<pickle>")
+    module = read_ir(text, _PICKLE)
+    for op in module.walk():  # the reader gives a location to each op that had none
+        if isinstance(op.location, FileLineColLoc) and op.location.filename.data == _PICKLE:
+            op.location = UNKNOWN_LOC
     set_target(module, target)
     return module
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from stofu.errors import StofuError
-from stofu.isa.expression import Symbols, no_symbols
+from stofu.isa.expression import STRING, Symbols, no_symbols
 from stofu.isa.instruction import Instruction, ModifierValue
 from stofu.isa.operand_reader import FLAGS, Modifier, OperandReader, register_named
 from stofu.isa.operands import Fields, Modified, Operand, Plain, Register, Symbolic
@@ -21,6 +21,8 @@ _NUMBER = r"-?(?:0x[0-9a-fA-F]+|[0-9]+)"
 _SIMPLE_OPERAND = re.compile(rf"\s*(?:{_NUMBER}(?:\.[0-9]+)?|-?(\w+(?:\.[lh])?)|v?[vsa]\[[0-9]+:[0-9]+\])\s*")
 _NAMED_REGISTER = re.compile(r"\s*-?[vsa]\[[\w.$+*:-]+\](?:\.[lh])?\s*")
 _SIMPLE_MODIFIER = re.compile(rf"[a-z]\w*:{_NUMBER}")
+# In IR a symbol is quoted, so capitals mean something only there and in the values of calls and modifiers.
+_CASED = re.compile(rf"({STRING}|\([^()]*+\)|(?<!:):(?!:)\s*(?:\[[^][]*+\]|\w+))|\w+")
 _HEXADECIMAL_MODIFIERS = ("row_mask", "bank_mask")
 
 _Named = Callable[[str], Operand | None]
@@ -106,6 +108,8 @@ def parse_statement(mnemonic: str, text: str, symbols: Symbols, named: _Named | 
 def parse_ir(name: str, text: str) -> Instruction:
     """`text` is what follows the op's name."""
     suffix = ""
+    if not text.islower():
+        text = _CASED.sub(lambda match: match[1] or match[0].lower(), text)
     if match := _IR_SUFFIX.match(text):
         suffix, text = match[1], text[match.end() :]
         if suffix not in SUFFIXES:
