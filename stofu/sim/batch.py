@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from stofu.sim.dispatch import WORKGROUP_X, WORKGROUP_YZ, Dispatch
+from stofu.sim.dispatch import Dispatch
 from stofu.sim.faults import Fault, Faults
 from stofu.sim.ir.block import Space
 from stofu.sim.ir.types import Array
+from stofu.sim.registers import WORKGROUP_X, WORKGROUP_YZ
 
 
 def padded(size: int) -> int:

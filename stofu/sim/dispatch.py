@@ -17,7 +17,7 @@ from stofu.sim.ir.block import Status, place_of
 from stofu.sim.ir.types import U32, Array
 from stofu.sim.memory import CODE_BASE, Memory
 from stofu.sim.program import Program
-from stofu.sim.registers import EXEC, SCALARS, TTMP, V0
+from stofu.sim.registers import EXEC, SCALARS, V0, WAVE_ID, WAVES, WORKGROUP_X, WORKGROUP_YZ
 
 Triple: TypeAlias = tuple[int, int, int]
 
@@ -30,7 +30,6 @@ MAX_SCRATCH_BYTES = 1 << 18
 DYNAMIC_STACK_BYTES = 1 << 14
 """What a lane gets on top of its fixed scratch, if the kernel recurses or calls through pointers."""
 
-WORKGROUP_X, WAVE_ID, WORKGROUP_YZ = TTMP + 9, TTMP + 8, TTMP + 7
 _YZ_IS_VALID = 1 << 30
 _MODE_FIELDS = {
     "float_round_mode_32": 0,
@@ -219,5 +218,6 @@ def _blank_templates(block: Triple, remainder: Triple, wave_size: int, axes: int
         ids = item % x | item // x % y << 10 | item // (x * y) << 20
         v0[shape] = np.where(live, ids & (1 << 10 * axes) - 1, 0)
         scalars[shape, :, EXEC : EXEC + wave_size // 32] = np.packbits(live, 1, "little").view(np.uint32)
+        scalars[shape, :, WAVES] = live[:, 0].sum()
     scalars[..., WAVE_ID] = np.arange(waves) << 25 | _YZ_IS_VALID
     return Templates(scalars, v0, np.where(scalars[..., EXEC], Status.READY, Status.ENDED))

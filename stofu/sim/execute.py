@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from typing import TypeAlias
@@ -21,6 +22,7 @@ MAX_THREADS = 1024
 # The default step limits: each takes its engine some seconds.
 NUMPY_MAX_STEPS = 5_000_000
 JIT_MAX_STEPS = 200_000_000
+_LEAST_DOUBLE = math.ulp(0.0)
 
 
 def execute(
@@ -36,6 +38,11 @@ def execute(
     `progress` is told, now and then, how many workgroups are done and how many there are.
     """
     _check_options(engine, threads, observer)
+    if _LEAST_DOUBLE * 2 == 0:
+        raise StofuError(
+            "this thread flushes denormals, which would change results;"
+            " torch.set_flush_denormal(True) or a library built with -ffast-math can cause that"
+        )
     if dispatch.count == 0:
         return 0
     choice = None

@@ -23,6 +23,7 @@ from stofu.sim.ir.value import constant
 from stofu.sim.liveness import Liveness
 from stofu.sim.memory import CODE_BASE, Region
 from stofu.sim.registers import ORIGIN, V0, VGPRS, number_of
+from stofu.sim.translate.barriers import reads_state
 from stofu.sim.translate.control import label_address
 from stofu.sim.translate.trace import nowhere, trace
 
@@ -104,7 +105,7 @@ class Program:
             following = self.image.instructions.get(placed.next_address)
             if following is None or following.address in self._block_starts:
                 return
-            if _is_indexed(placed) or _is_indexed(following):
+            if _is_indexed(placed) or _is_indexed(following) or reads_state(following.resolved):
                 return
             placed = following
 

@@ -8,6 +8,7 @@ TTMP = 108
 SCC = 124  # the number of `null`, which needs no storage
 M0 = 125
 EXEC = 126
+WORKGROUP_YZ, WAVE_ID, WORKGROUP_X = TTMP + 7, TTMP + 8, TTMP + 9
 
 # The simulator's own state, which instructions update like any other register.
 SIGNALS = 128
@@ -16,6 +17,8 @@ WAITS = 129
 """How many barrier waits it has begun."""
 ORIGIN = 130
 """The code offset of its last jump to a place that may hold no instruction."""
+WAVES = 131
+"""How many waves its workgroup started with."""
 
 SCALARS = 144  # a whole number of cache lines
 V0 = SCALARS

@@ -107,3 +107,23 @@ def test_hints_and_cache_controls_run_and_are_counted(engine):
         s_prefetch_data s[4:5], 0, null, 1
         s_setreg_imm32_b32 hwreg(26, 0, 2), 2; s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); s_endpgm"""
     assert stofu.launch(module(lines), grid=2, block=33, engine=engine).instructions == 4 * 19
+
+
+def test_waves_know_where_they_run(engine):
+    body = "s_getreg_b32 s8, hwreg(HW_REG_HW_ID1); s_getreg_b32 s9, hwreg(HW_REG_STATUS, 11, 1)"
+    slots, in_group = run(body, engine, show="s8 s9", block=192)
+    same(slots, np.repeat([0x000, 0x100, 0x200, 0x300, 0x001, 0x101], 32))
+    same(in_group, 1)
+
+
+def test_barrier_state_counts_members_and_signals(engine):
+    """Of five waves, the last ends and three signal. The first polls until it has seen all that."""
+    body = """s_bfe_u32 s20, ttmp8, 0x50019; s_cmp_eq_u32 s20, 4; s_cbranch_scc0 stay; s_endpgm
+        stay: s_cmp_eq_u32 s20, 0; s_cbranch_scc0 signal
+        poll: s_get_barrier_state s8, -1; s_cmp_eq_u32 s8, 0x30041; s_cbranch_scc0 poll
+        signal: s_barrier_signal -1; s_barrier_wait -1; s_get_barrier_state s9, -1
+        s_barrier_signal -1; s_barrier_wait -1"""
+    polled, later = run(body, engine, show="s8 s9", block=160, grid=2, max_steps=100_000).reshape(2, 2, 160)
+    same(polled[:, :32], 0x30041)
+    same(later[:, :128] & 0xFFFF, 0x41)
+    same((later[:, :128] >> 16).min(1), 0)

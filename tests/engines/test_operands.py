@@ -169,3 +169,7 @@ def test_relative_scalar_moves(engine):
 def test_relative_moves_stay_in_the_register_file(engine, move):
     finding, line = trap(f"s_mov_b32 m0, 56; {move}", engine)
     assert (finding.rule, line) == ("out-of-bounds", move)
+
+
+def test_op_sel_takes_the_high_half_of_a_literal(engine):
+    same(run("v_add_nc_u16 v1, 0x1234, v0 op_sel:[1,0,0]", engine), np.arange(32))

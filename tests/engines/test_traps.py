@@ -34,8 +34,8 @@ FAULTS = [
     ("s_getpc_b64 s[8:9]; global_store_b8 v1, v0, s[8:9]", "read-only", 0, 0, 0, "code"),
     ("global_atomic_add_u64 v31, v[0:1], s[4:5]", "misaligned", 0, 0, 1, "not a multiple of 8"),
     ("buffer_load_format_x v1, off, s[8:11], null", "unsupported", 0, 0, None, "cannot be simulated"),
-    ("s_getreg_b32 s8, hwreg(HW_REG_HW_ID1)", "unsupported", 0, 0, None, "hardware register 23"),
-    ("s_mov_b32 s9, 1 << 30; buffer_load_b32 v1, off, s[8:11], null", "unsupported", 0, 0, None, "swizzle"),
+    ("s_getreg_b32 s8, hwreg(HW_REG_IB_STS)", "unsupported", 0, 0, None, "hardware register 7"),
+    ("s_mov_b32 s9, 2 << 30; buffer_load_b32 v1, off, s[8:11], null", "unsupported", 0, 0, None, "swizzle"),
     ("s_cmp_eq_u32 ttmp9, 2; s_cbranch_scc1 bad; s_endpgm; bad:; s_trap 2", "trap", 2, 0, None, "s_trap 2"),
     ("s_setpc_b64 s[4:5]", "out-of-bounds", 0, 0, None, "jumps outside the code"),
     (

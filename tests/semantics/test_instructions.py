@@ -82,10 +82,21 @@ def test_trapping_instruction(line):
         "s_round_mode 2\nv_cvt_f32_u32 v1, v0",
         "s_round_mode 12\nv_cvt_f16_f32 v1, v0",
         "s_round_mode 3\nv_cvt_pk_u8_f32 v1, v0, 0, 0",
-        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_cvt_pk_fp8_f32 v1, v0, v0",
-        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_add_f16 v1, v0, v0",
+        "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_mov_b32 v0, 0x7bff\nv_add_f16 v1, v0, v0",
         "buffer_load_format_x v1, off, s[4:7], null",
-        "global_atomic_ordered_add_b64 v0, v[0:1], s[0:1]",
+        "v_mov_b32 v2, 255\nglobal_atomic_ordered_add_b64 v0, v[2:3], s[0:1]",
+        "s_get_barrier_state s0, -1",
+        "s_alloc_vgpr 32",
+        "s_mov_b32 ttmp9, 0",
+        "s_getreg_b32 s0, hwreg(HW_REG_EXCP_FLAG_USER)",
+        "v_dot2_f16_f16 v0, v1, 1.0, v2",
+        "v_dot2_f32_f16 v0, v1, 1.0, v2",
+        "v_dot2_f16_f16 v0, |v1|, v1, v2",
+        "v_pack_b32_f16 v0, v1, v2 clamp",
+        "s_mov_b32 s7, 1 << 31\nbuffer_load_b32 v1, off, s[4:7], null",
+        "s_mov_b32 s5, 2 << 30\nbuffer_load_b32 v1, off, s[4:7], null",
+        "s_mov_b32 s5, 1 << 30\nbuffer_load_b64 v[1:2], off, s[4:7], null",
+        "s_mov_b32 s5, 1 << 30\nbuffer_load_b32 v1, off, s[4:7], s5",
     ],
 )
 def test_what_is_not_modelled_is_refused(lines):
@@ -101,6 +112,7 @@ def _statuses():
 def test_every_instruction_that_runs_is_tested():
     tested = {name for module in FAMILIES.values() for probe in module.probes(32) for name in probe.mnemonics}
     tested |= {line.split()[0] for line in TRAPS}
+    tested.add("s_get_barrier_state")  # it takes several waves: see tests/engines/test_control.py
     statuses = _statuses()
     assert tested == {name for name, each in statuses.items() if each.kind != "unsupported"}
     assert len(statuses) == 1170

@@ -6,6 +6,7 @@ A few reductions pass an access whose lanes are all in range. Only a failure is 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,17 @@ class _Entries:
         return _joined(self.lows, self.highs)
 
     def rows_and_lanes(self) -> tuple[Array, Array]:
-        return np.divmod(np.arange(self.lows.size) if self._chosen is None else self._chosen, self.shape[1])
+        if self._chosen is None:
+            return _every_row_and_lane(*self.shape)
+        columns = self.shape[1]  # a power of two
+        return self._chosen >> columns.bit_length() - 1, self._chosen & columns - 1
+
+
+@lru_cache(maxsize=8)
+def _every_row_and_lane(rows: int, columns: int) -> tuple[Array, Array]:
+    places = np.indices((rows, columns)).reshape(2, -1)
+    places.flags.writeable = False
+    return places[0], places[1]
 
 
 def _joined(low: Array, high: Array) -> Array:
@@ -121,7 +132,9 @@ class GroupAccess:
     def _tell(self, entries: _Entries, size: int, word: int, data: list[Array]) -> None:
         if self.report and entries.lows.size:
             rows, lanes = entries.rows_and_lanes()
-            self.report(Transfer(self.access, size, word, self.waves[rows], lanes, entries.addresses(), data))
+            self.report(
+                Transfer(self.access, size, word, self.waves.take(rows), lanes, entries.addresses(), data)
+            )
 
     def _locate(self, entries: _Entries, size: int) -> list[_Part] | None:
         """None if any entry faults."""

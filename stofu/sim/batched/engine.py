@@ -127,6 +127,7 @@ class Engine:
             observer.before(step)
         results = plan.run(slots)
         if observer:
+            group.on_transfer = None  # the cycle would keep the batch alive
             observer.computed(step)
         places = plan.write_back(group, results)
         self.batch.steps[group.rows] += len(block.instructions)

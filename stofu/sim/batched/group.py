@@ -8,10 +8,10 @@ import numpy as np
 
 from stofu.sim.batch import Batch
 from stofu.sim.batched.accesses import GroupAccess
-from stofu.sim.ir.block import Access, Check
+from stofu.sim.ir.block import Access, Check, Status
 from stofu.sim.ir.types import U32, Array
 from stofu.sim.observer import Transfer
-from stofu.sim.registers import EXEC, ORIGIN, V0
+from stofu.sim.registers import EXEC, ORIGIN, SIGNALS, V0
 
 
 def _everywhere(words: Array, value: int) -> bool:
@@ -57,6 +57,15 @@ class Group:
 
     def clock(self) -> Array:
         return self.batch.steps[self.rows, None].copy()
+
+    def barrier_counts(self) -> list[Array]:
+        size = self.batch.waves_per_workgroup
+        mates = (self.waves // size * size)[:, None] + np.arange(size)
+        is_member, signals = self.batch.status[mates] != Status.ENDED, self.batch.scalars[SIGNALS, mates]
+        completed = signals.min(1, keepdims=True, where=is_member, initial=U32.ones)
+        return [
+            each.sum(1, np.uint32, keepdims=True) for each in (is_member, is_member & (signals > completed))
+        ]
 
     def check(self, check: Check, condition: Array) -> None:
         if condition.any():

@@ -29,6 +29,7 @@ _NEEDS_GROUP: dict[str, Callable[..., Any]] = {
     "register": lambda value, group: group.read(value.detail),
     "indexed": lambda value, group, number: group.read_indexed(number, value.varying),
     "clock": lambda value, group: group.clock(),
+    "barrier": lambda value, group: group.barrier_counts(),
     "access": lambda value, group, *args: group.access(value.detail, *args),
     "check": lambda value, group, condition: group.check(value.detail, condition),
 }

@@ -5,10 +5,12 @@ Beside the lane-wise operations of `numeric` and the lane operations of `primiti
     register    detail: its number
     indexed     the register whose number is the argument
     clock       the number of instructions that the wave had run when the block began
+    barrier     two results: how many of the workgroup's waves have not ended, and how many of those have
+                signalled a barrier that is not complete
     access      detail: an `Access`; arguments: address low word, high word, mask, then data
     check       detail: a `Check`; traps where its argument holds
     call        detail: a `Routine`, whose `parameter` values stand for the arguments
-    result      detail: which result of its argument, an access, call, matrix or callback
+    result      detail: which result of its argument, an access, barrier, call, matrix or callback
 
 Only accesses and checks have effects.
 """

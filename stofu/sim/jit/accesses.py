@@ -287,8 +287,26 @@ class _Writer:
         emitter.bind(combine.parameters, [old, *data])
         new = emitter.operand(combine.results[0])
         if self.space is Space.GLOBAL:
-            exchange = f.emit("", 0, f"cmpxchg {address}, {old}, {new} seq_cst seq_cst, align {self.size}")
-            f.jump_unless(f.emit("i1", 0, f"extractvalue {{{old.type}, i1}} {exchange.name}, 1"), retry)
+            self._exchange_or_retry(address, old, new, retry)
         else:
             f.store(new, address)
         return old
+
+    def _exchange_or_retry(self, address: Operand, old: Operand, new: Operand, retry: str) -> None:
+        """An array may start at any host byte, where the CPU's own atomics could kill the process."""
+        f, done, spin = self.f, self.f.name("done"), self.f.name("spin")
+        misplaced = f.binary("and", f.cast("ptrtoint", address, "i64"), self.size - 1)
+        with f.when(f.binary("icmp eq", misplaced, 0)):
+            f.jump_if(f.compare_and_swap(address, old, new), done)
+            f.jump(retry)
+        lock = f.get(Field.LOCK, "ptr")
+        f.jump(spin)
+        f.label(spin)
+        f.jump_unless(f.compare_and_swap(lock, number(0, "i32"), number(1, "i32")), spin)
+        unchanged = f.binary("icmp eq", f.load(address, self.element), old)
+        with f.when(unchanged):
+            f.store(new, address)
+        f.line(f"store atomic i32 0, {lock} seq_cst, align 4")
+        f.jump_if(unchanged, done)
+        f.jump(retry)
+        f.label(done)

@@ -39,6 +39,7 @@ class Shared:
         self._regions = np.zeros((SLOTS, REGION_FIELDS), np.uint64)
         for slot, region in self._mapped.items():
             self._regions[slot, :3] = region.host_address, region.data.size, region.read_only
+        self._lock = np.zeros(1, np.uint32)
         templates = dispatch.templates
         self._scalars = templates.scalars.copy()
         self._scalars[..., STATUS] = templates.status
@@ -46,6 +47,7 @@ class Shared:
 
         fields = {
             Field.REGIONS: _address(self._regions),
+            Field.LOCK: _address(self._lock),
             Field.PIECES: _address(self.library.table),
             Field.PIECE_MASK: len(self.library.table) - 1,
             Field.MAX_STEPS: max_steps,

@@ -135,6 +135,11 @@ class Function:
     def store(self, value: Operand, address: Operand) -> None:
         self.line(f"store {value}, {address}, align 1")
 
+    def compare_and_swap(self, address: Operand, old: Operand, new: Operand) -> Operand:
+        """Whether it stored `new`. The address must be aligned."""
+        pair = self.emit("", 0, f"cmpxchg {address}, {old}, {new} seq_cst seq_cst")
+        return self.emit("i1", 0, f"extractvalue {{{old.type}, i1}} {pair.name}, 1")
+
     def get(self, field: Field, element: str = "i64") -> Operand:
         return self.load(self.offset(CONTEXT, 8 * field), element)
 

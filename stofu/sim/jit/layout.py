@@ -2,12 +2,12 @@
 
 from enum import IntEnum, auto
 
-from stofu.sim.registers import ORIGIN, SCALARS, V0
+from stofu.sim.registers import SCALARS, V0, WAVES
 
 # A wave is its scalar registers and then its VGPRs. These use scalar numbers that no instruction can name.
-STATUS = ORIGIN + 1
-PLACE = STATUS + 1
+PLACE = WAVES + 1
 STEPS = PLACE + 2
+STATUS = STEPS + 2
 
 
 def register_offset(number: int, wave_size: int) -> int:
@@ -24,6 +24,8 @@ class Field(IntEnum):
 
     # Fixed for the dispatch.
     REGIONS = 0
+    LOCK = auto()
+    """The address of a word that guards atomics on arrays which the host has misaligned."""
     PIECES = auto()
     PIECE_MASK = auto()
     MAX_STEPS = auto()

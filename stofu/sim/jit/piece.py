@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from stofu.sim.ir.block import Access, Block, Check, Status
+from stofu.sim.ir.block import Access, Block, Check, Space, Status
 from stofu.sim.ir.value import Value, in_order
 from stofu.sim.jit.accesses import DATA_SLOT, helper_for
 from stofu.sim.jit.function import CONTEXT, Function, Operand, number, pointer
 from stofu.sim.jit.layout import PLACE, STATUS, STEPS, Field, Outcome, register_offset
 from stofu.sim.jit.values import Emitter
 from stofu.sim.program import Program
-from stofu.sim.registers import ORIGIN, V0
+from stofu.sim.registers import ORIGIN, SIGNALS, V0
 
 _WAVE, _DEADLINE = pointer("%wave"), Operand("i64", 0, "%deadline")
 _MOST_HELD_VGPRS = 32
@@ -70,7 +70,7 @@ class Piece:
             touched = {register for register in touched if register < V0}
         return {
             each: self.function.allocate(number(0, "i32", self.lanes_of(each)).type)
-            for each in sorted(touched - {ORIGIN})
+            for each in sorted(touched - {ORIGIN, SIGNALS})
         }
 
     def _write_entry(self) -> None:
@@ -169,12 +169,34 @@ class _BlockEmitter(Emitter):
                 return self.function.load(piece.indexed_home(args[0], value.varying), "i32", lanes)
             case "clock":
                 return self.function.load(piece.steps, "i64")
+            case "barrier":
+                return self._barrier_counts()
             case "check":
                 piece.fault_if(args[0], value.detail)
                 return []
             case "access":
                 return self._access(value.detail, [self.function.splat(arg, lanes) for arg in args])
         return super().emit(value, args)
+
+    def _barrier_counts(self) -> list[Operand]:
+        f = self.function
+        members, behind, fewest = (f.allocate("i32") for _ in range(3))
+        for variable, first in ((members, 0), (behind, 0), (fewest, -1)):
+            f.store(number(first, "i32"), variable)
+        with f.repeat(f.get(Field.WAVE_COUNT)) as index:
+            distance = f.binary("mul", f.binary("sub", index, f.get(Field.WAVE)), f.get(Field.WAVE_BYTES))
+            status, signals = (
+                f.load(f.offset(self.piece.in_wave(each), distance), "i32") for each in (STATUS, SIGNALS)
+            )
+            with f.when(f.binary("icmp ne", status, int(Status.ENDED))):
+                f.store(f.binary("add", f.load(members, "i32"), 1), members)
+                with f.when(f.binary("icmp ult", signals, f.load(fewest, "i32"))):
+                    f.store(signals, fewest)
+                    f.store(number(0, "i32"), behind)
+                with f.when(f.binary("icmp eq", signals, f.load(fewest, "i32"))):
+                    f.store(f.binary("add", f.load(behind, "i32"), 1), behind)
+        count = f.load(members, "i32")
+        return [count, f.binary("sub", count, f.load(behind, "i32"))]
 
     def _access(self, access: Access, args: list[Operand]) -> list[Operand]:
         f = self.function
@@ -183,6 +205,14 @@ class _BlockEmitter(Emitter):
             args[2] = f.cast("bitcast", mask, f"i{mask.lanes}", 0)
         like = {"load": [low] * access.words, "store": [], "atomic": data[:1]}[access.kind]
         buffer = self.pass_arguments(args, len(like))
+        self._fence(access)
         succeeded = f.emit("i1", 0, f"call i1 {helper_for(access, self.wave_size)}({CONTEXT}, {buffer})")
+        self._fence(access)
         self.piece.fault_if(f.binary("xor", succeeded, 1), access)
         return self.fetch(buffer, DATA_SLOT, like)
+
+    def _fence(self, access: Access) -> None:
+        """Workgroups signal with loads and stores of a wide scope, which the host must not reorder."""
+        is_plain = access.space is Space.GLOBAL and access.kind != "atomic"
+        if is_plain and access.placed.resolved.modifiers.get("scope"):
+            self.function.line("fence seq_cst")

@@ -10,12 +10,11 @@ import ctypes
 from collections.abc import Callable
 from functools import cache
 
-from stofu.sim.dispatch import WORKGROUP_X, WORKGROUP_YZ
 from stofu.sim.ir.block import Status
 from stofu.sim.jit.function import CONTEXT, Function, Operand, number
 from stofu.sim.jit.host import shared_address
 from stofu.sim.jit.layout import PLACE, STATUS, STEPS, Field, Outcome, register_offset
-from stofu.sim.registers import SCALARS, SIGNALS, V0, WAITS
+from stofu.sim.registers import SCALARS, SIGNALS, V0, WAITS, WORKGROUP_X, WORKGROUP_YZ
 
 IDENTITY_BYTES = 16
 _TURN = 1 << 14  # instructions that a wave runs before the next has a turn

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from operator import add, and_, or_, sub, xor
 
-from stofu.sim.primitives import F16, Type, Value, flush_denormal, join, maximum, minimum, select
+from stofu.sim.primitives import F16, F32, Type, Value, flush_denormal, join, maximum, minimum, select
 from stofu.sim.registry import meaning
 from stofu.sim.semantics._floats import max_num, min_num
 from stofu.sim.semantics._integers import signed
@@ -11,15 +11,7 @@ from stofu.sim.semantics._names import names
 from stofu.sim.semantics._small_floats import to_bfloat16, unpack
 
 _Combine = Callable[..., Value]
-
-
-def _add_halves(old: Value, data: Value) -> Value:
-    return join(old.low.view(F16) + data.low.view(F16), old.high.view(F16) + data.high.view(F16))
-
-
-def _add_bfloat16_halves(old: Value, data: Value) -> Value:
-    low, high = map(add, unpack(old, "bf16"), unpack(data, "bf16"))
-    return join(to_bfloat16(low), to_bfloat16(high))
+_Flushes = Callable[[Type], bool]
 
 
 def _exchange(old: Value, data: Value) -> Value:
@@ -50,8 +42,6 @@ _EVERYWHERE: list[tuple[str, str, _Combine]] = [
     ("dec", "u{32,64}", lambda old, limit: select((old == 0) | (old > limit), limit, old - 1)),
     ("cond_sub", "u32", lambda old, data: select(old >= data, old - data, old)),
     ("sub_clamp", "u32", lambda old, data: old - minimum(old, data)),
-    ("pk_add", "f16", _add_halves),
-    ("pk_add", "bf16", _add_bfloat16_halves),
 ]
 
 for _operation, _types, _combine in _EVERYWHERE:
@@ -71,17 +61,51 @@ def exchange_marked_words(old: Value, data: Value) -> Value:
     return join(*(select(signed(new) < 0, new & 0x7FFFFFFF, kept) for kept, new in pairs))
 
 
-def _define_float(operation: str, lds_types: str, combine: _Combine) -> None:
+@meaning("global_atomic_ordered_add_b64")
+def add_in_turn(old: Value, data: Value) -> Value:
+    """The low word is the id whose turn it is, and the high word is the sum."""
+    return select(old.low == data.low, join(old.low + 1, old.high + data.high), old)
+
+
+def _flushed(x: Value, flushes: bool) -> Value:
+    return flush_denormal(x) if flushes else x
+
+
+def _define_extreme(operation: str, combine: _Combine) -> None:
     """LDS follows the wave's denormal mode. Other memory keeps denormals."""
     meaning(*_in_vector_memory(operation, "f32"), rounds=False)(lambda old, data: combine(data, old))
 
-    @meaning(*_in_lds(operation, lds_types), rounds=False)
-    def in_lds(old: Value, data: Value, *, flushes: Callable[[Type], bool]) -> Value:
-        if flushes(old.type):
-            return flush_denormal(combine(flush_denormal(data), flush_denormal(old)))
-        return combine(data, old)
+    @meaning(*_in_lds(operation, "f{32,64}"), rounds=False)
+    def in_lds(old: Value, data: Value, *, flushes: _Flushes) -> Value:
+        return combine(*(_flushed(each, flushes(old.type)) for each in (data, old)))
 
 
-_define_float("add", "f32", add)
-_define_float("min_num", "f{32,64}", min_num)
-_define_float("max_num", "f{32,64}", max_num)
+def _add_floats(old: Value, data: Value, flush_in: bool, flush_out: bool) -> Value:
+    return _flushed(_flushed(data, flush_in) + _flushed(old, flush_in), flush_out)
+
+
+def _add_halves(old: Value, data: Value, flush_in: bool, flush_out: bool) -> Value:
+    pairs = (old.low, data.low), (old.high, data.high)
+    return join(*(_add_floats(a.view(F16), b.view(F16), flush_in, flush_out) for a, b in pairs))
+
+
+def _add_bfloat16_halves(old: Value, data: Value, flush_in: bool, flush_out: bool) -> Value:
+    pairs = zip(unpack(old, "bf16"), unpack(data, "bf16"), strict=True)
+    return join(*(to_bfloat16(_add_floats(a, b, flush_in, flush_out)) for a, b in pairs))
+
+
+def _define_sum(operation: str, type: str, mode_type: Type, combine: _Combine) -> None:
+    meaning(*_in_vector_memory(operation, type), rounds=False)(
+        lambda old, data: combine(old, data, False, False)
+    )
+
+    @meaning(*_in_lds(operation, type), rounds=False)
+    def in_lds(old: Value, data: Value, *, flushes: _Flushes, flushes_result: _Flushes) -> Value:
+        return combine(old, data, flushes(mode_type), flushes_result(mode_type))
+
+
+_define_extreme("min_num", min_num)
+_define_extreme("max_num", max_num)
+_define_sum("add", "f32", F32, _add_floats)
+_define_sum("pk_add", "f16", F16, _add_halves)
+_define_sum("pk_add", "bf16", F16, _add_bfloat16_halves)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 from operator import add
 
-from stofu.sim.primitives import F16, F32, F64, I32, Type, Value
+from stofu.sim.primitives import F16, F32, F64, I32, Type, Value, flush_denormal
 from stofu.sim.registry import meaning
 from stofu.sim.semantics._integers import fields, wrap_or_saturate
 from stofu.sim.semantics._small_floats import BYTE_FLOATS, from_bfloat16, to_bfloat16, unpack
@@ -74,4 +74,9 @@ def dot_of_halves(a: Value, b: Value, c: Value) -> Value:
 
 @meaning("v_dot2_bf16_bf16", bound=SUM_BOUND, flush=False)
 def dot_of_bfloat16(a: Value, b: Value, c: Value) -> Value:
-    return to_bfloat16(_float_dot(a, "bf16", b, "bf16", from_bfloat16(c)).to(F32))
+    """It flushes denormals in every mode."""
+    pairs = zip(unpack(a, "bf16"), unpack(b, "bf16"), strict=True)
+    products = (flush_denormal(x).to(F64) * flush_denormal(y).to(F64) for x, y in pairs)
+    return to_bfloat16(
+        flush_denormal(reduce(add, products, flush_denormal(from_bfloat16(c)).to(F64)).to(F32))
+    )

@@ -70,7 +70,8 @@ def mantissa(a: Value) -> Value:
 
 
 @meaning(*names("v_frexp_exp_i32_f{32,64}", "v_frexp_exp_i16_f16"), rounds=False)
-def exponent(a: Value, *, result: Type) -> Value:
+def exponent(a: Value, *, result: Type, clamp: bool) -> Value:
+    """It cannot overflow, so `clamp` changes nothing."""
     return frexp(a)[1].to(result)
 
 

@@ -217,7 +217,8 @@ def greatest_then_least(a: Value, b: Value, c: Value) -> Value:
 
 
 @meaning(*names("v_med3_{u,i}{16,32}"))
-def median(a: Value, b: Value, c: Value) -> Value:
+def median(a: Value, b: Value, c: Value, *, clamp: bool) -> Value:
+    """It cannot overflow, so `clamp` changes nothing."""
     return maximum(minimum(a, b), greatest_then_least(a, b, c))
 
 

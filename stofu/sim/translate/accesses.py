@@ -12,7 +12,7 @@ from stofu.isa.spec import Spec
 from stofu.sim.ir.block import Access, Routine, Space
 from stofu.sim.ir.types import I32, U8, U16, U32, type_of
 from stofu.sim.ir.value import Value, constant, join, select
-from stofu.sim.primitives import LANE, minimum, popcount, shuffle
+from stofu.sim.primitives import LANE, ballot, minimum, popcount, shuffle
 from stofu.sim.registers import EXEC, M0
 from stofu.sim.registry import Meaning, meanings
 from stofu.sim.translate.addresses import Target, access_size, targets
@@ -70,8 +70,7 @@ def is_plain(spec: Spec) -> bool:
 
 
 def load(wave: Wave, resolved: Resolved) -> None:
-    if "tfe" in resolved.modifiers:
-        raise Unsupported("with tfe")
+    """The extra register of `tfe` is written only on a fault, and a fault traps here."""
     size, destination = access_size(resolved), resolved.destinations[0]
     places = [targets(wave, resolved, offset) for offset in _offsets(resolved)]
     words = [word for each in places for word in _transfer(wave, each, "load", size)]
@@ -96,7 +95,9 @@ def store(wave: Wave, resolved: Resolved) -> None:
 def _combining(meaning: Meaning, access: str, bits: int, count: int, mode: int) -> Routine:
     type = type_of(access[0] if access[0] in "if" else "u", bits)
     parameters = tuple(Value("parameter", type.unsigned, (), True, index) for index in range(1 + count))
-    keywords = {"flushes": Wave(32, mode).flushes_sources} if "flushes" in meaning.keywords else {}
+    wave = Wave(32, mode)
+    modes = {"flushes": wave.flushes_sources, "flushes_result": wave.flushes_results}
+    keywords = {name: modes[name] for name in meaning.keywords}
     new = meaning.function(*(each.view(type) for each in parameters), **keywords)
     return Routine(parameters, (new.bits,))
 
@@ -117,6 +118,14 @@ def atomic(wave: Wave, resolved: Resolved) -> None:
     ]
     for destination in resolved.destinations:
         write_words(wave, destination, words_of(old), wave.active)
+
+
+def _ordered_add(wave: Wave, resolved: Resolved) -> None:
+    """The id wraps under a mask that the driver sets. The narrowest in Linux's tables is 0xff."""
+    may_wrap = wave.active & (_data(wave, resolved)[0] >= 0xFF)
+    message = f"{resolved.spec.mnemonic} cannot be simulated with an id above 254, where it may wrap"
+    wave.trap_if(ballot(may_wrap, wave.size) != 0, "unsupported", message)
+    atomic(wave, resolved)
 
 
 def _block_words(wave: Wave, resolved: Resolved) -> list[tuple[Value, list[Target]]]:
@@ -146,22 +155,23 @@ def _store_block(wave: Wave, resolved: Resolved) -> None:
 
 
 def _load_transposed(wave: Wave, resolved: Resolved) -> None:
-    """Each lane loads a row of eight elements, and gets a column of the 8 by 8 tile that its 8 lanes hold."""
-    if wave.size != 32:
-        raise Unsupported("in wave64")
-    mask = wave.read(EXEC)
+    """Each of 32 lanes loads a row of eight elements, and gets a column of the tile that its 8 lanes hold.
+
+    In wave64, the second half of each column goes to the lane 32 higher.
+    """
+    mask = wave.read_mask(EXEC)
     wave.trap_if(
-        (mask != 0) & (mask != U32.ones), "unsupported", "a transposing load needs every lane active"
+        (mask != 0) & (mask != mask.type.ones), "unsupported", "a transposing load needs every lane active"
     )
-    size = access_size(resolved)
-    words = _transfer(wave, targets(wave, resolved, resolved.modifiers.get("offset", 0)), "load", size)
+    size, [place] = access_size(resolved), targets(wave, resolved, resolved.modifiers.get("offset", 0))
+    words = _transfer(wave, [place._replace(lanes=place.lanes & (LANE < 32))], "load", size)
     element = U16 if size == 16 else U8
-    position = (LANE & 7) * element.bits
+    position, first_row = (LANE & 7) * element.bits, LANE & 24 | LANE >> 5 << 2
     column = []
-    for row in range(8):
+    for row in range(256 // wave.size):
         word = constant(0, U32)
         for index, candidate in enumerate(words):
-            word = select(position >> 5 == index, shuffle(candidate, LANE & ~7 | row), word)
+            word = select(position >> 5 == index, shuffle(candidate, first_row | row), word)
         column.append((word >> position).to(element))
     while column[0].type is not U32:
         column = list(map(join, column[::2], column[1::2]))
@@ -188,6 +198,7 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("global_load_block", "scratch_load_block"), _load_block),
     **dict.fromkeys(("global_store_block", "scratch_store_block"), _store_block),
     **dict.fromkeys(("global_load_tr_b64", "global_load_tr_b128"), _load_transposed),
+    "global_atomic_ordered_add_b64": _ordered_add,
     "ds_append": _count_lanes(Routine((_COUNTER, _CHANGE), (_COUNTER + _CHANGE,))),
     "ds_consume": _count_lanes(Routine((_COUNTER, _CHANGE), (_COUNTER - _CHANGE,))),
 }

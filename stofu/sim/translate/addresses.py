@@ -7,11 +7,12 @@ from typing import NamedTuple
 from stofu.isa.operands import Special
 from stofu.isa.resolved import Resolved
 from stofu.sim.ir.block import Space
-from stofu.sim.ir.types import U32
-from stofu.sim.ir.value import TRUE, Value, constant, select
+from stofu.sim.ir.types import U32, U64
+from stofu.sim.ir.value import TRUE, Value, constant
 from stofu.sim.memory import PRIVATE_APERTURE, SHARED_APERTURE
-from stofu.sim.primitives import LANE, maximum
+from stofu.sim.primitives import LANE, maximum, minimum
 from stofu.sim.registers import M0
+from stofu.sim.translate.descriptors import Descriptor, less
 from stofu.sim.translate.operands import field, read_bits, read_words
 from stofu.sim.translate.wave import Wave
 
@@ -84,43 +85,26 @@ def _flat(wave: Wave, resolved: Resolved, offset: int) -> list[Target]:
     ]
 
 
-def _less(a: Value, b: Value) -> Value:
-    """`a - b`, or 0."""
-    return maximum(a, b) - b
-
-
 def _scalar(wave: Wave, resolved: Resolved, offset: int) -> Target:
-    """Scalar loads ignore the address bits below their alignment."""
+    """Each part of the address loses the bits below the load's alignment, before they are added."""
     low, high, *rest = read_words(wave, field(resolved, "sbase"))
     aligned = -min(4, access_size(resolved))
-    register = _word(wave, resolved, "soffset")
+    low, register, offset = low & aligned, _word(wave, resolved, "soffset") & aligned, offset & aligned
     if not rest:
-        address = Address(low, high).plus(register).plus(offset)
-        return Target(Space.GLOBAL, Address(address.low & aligned, address.high), TRUE)
-    position = register + offset & aligned
-    size = maximum(high >> 16 & 0x3FFF, 1) * rest[0]
-    return Target(
-        Space.GLOBAL, Address(low & aligned, high & 0xFFFF).plus(position), TRUE, _less(size, position)
-    )
+        return Target(Space.GLOBAL, Address(low, high).plus(register).plus(offset), TRUE)
+    position = register + offset
+    size = minimum(maximum(high >> 16 & 0x3FFF, 1).to(U64) * rest[0].to(U64), U32.highest).low
+    return Target(Space.GLOBAL, Address(low, high & 0xFFFF).plus(position), TRUE, less(size, position))
 
 
 def _buffer(wave: Wave, resolved: Resolved, offset: int) -> Target:
-    low, high, records, format = read_words(wave, field(resolved, "rsrc"))
-    unusual = (high >> 30 | format >> 23 & 1) != 0
-    wave.trap_if(
-        unusual, "unsupported", "buffer descriptors that swizzle or add the lane id are not simulated"
-    )
-    vector = read_words(wave, field(resolved, "vaddr"))
-    index = vector[0] if "idxen" in resolved.modifiers else _ZERO
+    descriptor = Descriptor(read_words(wave, field(resolved, "rsrc")))
+    vector, scalar = read_words(wave, field(resolved, "vaddr")), _word(wave, resolved, "soffset")
+    descriptor.require_defined(wave, access_size(resolved), scalar)
+    record = descriptor.record(vector[0] if "idxen" in resolved.modifiers else _ZERO)
     position = (vector[-1] if "offen" in resolved.modifiers else _ZERO) + offset
-    stride, scalar = high >> 16 & 0x3FFF, _word(wave, resolved, "soffset")
-
-    mode = format >> 28 & 3  # OOB_SELECT
-    limit = select(mode == 0, stride, select(mode == 3, _less(records, scalar), U32.highest))
-    exists = (mode == 3) | (select(mode == 2, _ZERO, index) < records)
-    room = _less(select(exists, limit, 0), position)
-    address = Address(low, high & 0xFFFF).plus(scalar).plus(index * stride + position)
-    return Target(Space.GLOBAL, address, wave.active, room)
+    address = Address(*descriptor.base).plus(scalar).plus(descriptor.distance(record, position))
+    return Target(Space.GLOBAL, address, wave.active, descriptor.room(record, position, scalar))
 
 
 def access_size(resolved: Resolved) -> int:

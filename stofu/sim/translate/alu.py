@@ -15,11 +15,11 @@ from stofu.sim.primitives import ballot, flush_denormal, lane_bit, minimum
 from stofu.sim.registers import EXEC, M0, VCC
 from stofu.sim.registry import Meaning, Results
 from stofu.sim.translate.operands import write_half, write_words
+from stofu.sim.translate.overflow import require_finite
 from stofu.sim.translate.sources import Source, Sources, type_in
 from stofu.sim.translate.wave import Unsupported, Wave, words_of
 
 _OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
-_CLAMP_F16_OVERFLOW = 1 << 23  # in MODE
 
 
 class Operation:
@@ -60,6 +60,7 @@ class Operation:
             "result": lambda: type_in(resolved.destinations[0].slot),
             "clamp": lambda: "clamp" in resolved.modifiers,
             "flushes": lambda: wave.flushes_sources,
+            "saturates": lambda: wave.saturates,
             "modifiers": lambda: resolved.modifiers,
             "wave_size": lambda: wave.size,
         }
@@ -80,23 +81,26 @@ class Operation:
     def _modified(self, value: Source) -> Source:
         modifiers = self.resolved.modifiers
         if isinstance(value, Value) and value.type.is_float:
-            return self._modified_float(value)
+            return self._clamped(self._scaled(value))
         if (
             isinstance(value, Value)
             and value.type is U32
             and self.resolved.destinations[0].slot.dtype == "pk_f16"
         ):
-            return join(self._modified_float(value.low.view(F16)), self._modified_float(value.high.view(F16)))
-        if "omod" in modifiers or ("clamp" in modifiers and "clamp" not in self.meaning.keywords):
-            raise Unsupported("with an output modifier on a result that is not a float")
+            return join(self._clamped(value.low.view(F16)), self._clamped(value.high.view(F16)))
+        if "clamp" in modifiers and "clamp" not in self.meaning.keywords:
+            raise Unsupported("with clamp")
         return value
 
-    def _modified_float(self, value: Value) -> Value:
+    def _scaled(self, value: Value) -> Value:
+        """In every mode, this flushes denormals, and turns -0 into +0. Integers and pairs ignore `omod`."""
+        if "omod" not in self.resolved.modifiers:
+            return value
+        value = flush_denormal(value * _OMOD_FACTORS[self.resolved.modifiers["omod"]])
+        return select(value == 0, 0, value)
+
+    def _clamped(self, value: Value) -> Value:
         modifiers, type = self.resolved.modifiers, value.type
-        if "omod" in modifiers:
-            # In every mode, this flushes denormals, and turns -0 into +0.
-            value = flush_denormal(value * _OMOD_FACTORS[modifiers["omod"]])
-            value = select(value == 0, 0, value)
         if "clamp" in modifiers and "clamp" not in self.meaning.keywords:
             value = select(value > 0, minimum(value, 1), 0)  # a NaN becomes 0
         return flush_denormal(value) if self.meaning.flush and self.wave.flushes_results(type) else value
@@ -105,8 +109,6 @@ class Operation:
         floats = [type for each in self.resolved.arguments if (type := type_in(each.slot)).is_float]
         if not floats or "Compare" in self.resolved.flags:
             return
-        if self.wave.mode & _CLAMP_F16_OVERFLOW:
-            raise Unsupported("while the mode clamps f16 overflow")
         # A destination comes first, and its type picks the rounding mode.
         if self.meaning.rounds and not self.wave.rounds_to_nearest(floats[0]):
             raise Unsupported("under a directed rounding mode")
@@ -125,6 +127,9 @@ class Operation:
     def commit(self) -> None:
         wave, results = self.wave, self.results
         lanes = TRUE if "IgnoresExec" in self.resolved.flags else wave.active & self.sources.enabled
+        follows_mode = "saturates" in self.meaning.keywords and "omod" not in self.resolved.modifiers
+        if wave.saturates and results.values and not follows_mode:
+            require_finite(wave, self.resolved, results.values[0], lanes)
         for destination, value in zip(self.resolved.destinations, results.values, strict=True):
             self._write(destination, value, lanes)
         if results.scc is not None:

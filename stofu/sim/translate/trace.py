@@ -6,18 +6,23 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from stofu.backend.layout import Placed
-from stofu.isa.resolved import Resolved
+from stofu.isa.operands import Register
+from stofu.isa.resolved import Argument, Resolved
 from stofu.isa.spec import Spec
 from stofu.isa.target import Target
 from stofu.sim.ir.block import Block, Check, Status
 from stofu.sim.ir.types import BOOL, U32, U64
 from stofu.sim.ir.value import TRUE, Value, constant
 from stofu.sim.registry import Meaning, meanings
-from stofu.sim.translate import accesses, control, indexed, lanes
+from stofu.sim.translate import accesses, barriers, control, hardware, indexed, lanes
 from stofu.sim.translate.alu import Operation
 from stofu.sim.translate.wave import Handler, Unsupported, Wave
 
-_BY_MNEMONIC = accesses.HANDLERS | control.HANDLERS | indexed.HANDLERS | lanes.HANDLERS
+_BY_MNEMONIC = {
+    mnemonic: handler
+    for family in (accesses, barriers, control, hardware, indexed, lanes)
+    for mnemonic, handler in family.HANDLERS.items()
+}
 _WITHOUT_EFFECT = frozenset(
     {"Nop", "Hint", "WaitCnt", "WaitIdle", "WaitAlu", "DelayAlu", "Clause", "CacheControl"}
 )
@@ -51,7 +56,13 @@ def accuracy(target: Target, spec: Spec) -> str | None:
     return None if handler in (None, accesses.atomic) else ""
 
 
+def _is_trap_register(argument: Argument) -> bool:
+    return isinstance(argument.operand, Register) and argument.operand.bank == "ttmp"
+
+
 def _trace_instruction(target: Target, wave: Wave, resolved: Resolved) -> None:
+    if any(map(_is_trap_register, resolved.destinations)):
+        raise Unsupported("with a ttmp destination, which only the trap handler can write")
     if handler := _handler(resolved.spec):
         handler(wave, resolved)
         return

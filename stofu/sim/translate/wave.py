@@ -125,6 +125,10 @@ class Wave:
     def following(self) -> Value:
         return self.place_at(self.placed.next_address)
 
+    @property
+    def saturates(self) -> bool:
+        return bool(self.mode >> 23 & 1)  # FP16_OVFL
+
     def flushes_sources(self, type: Type) -> bool:
         return not self.mode >> (4 if type is F32 else 6) & 1
 

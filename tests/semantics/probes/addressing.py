@@ -45,13 +45,13 @@ class Addressing:
             wave["v0", lane] = 16 * slot + random.randrange(0, 16, alignment)
 
 
-def descriptor(records=MEMORY_BYTES, stride=0, mode=3):
+def descriptor(records=MEMORY_BYTES, stride=0, mode=3, swizzle=0, flags=0x1027000):
     """Lines that make s[32:35] a buffer over the wave's memory."""
     return f"""
         s_mov_b32 s32, s4
-        s_pack_ll_b32_b16 s33, s5, {stride}
+        s_pack_ll_b32_b16 s33, s5, {swizzle << 14 | stride}
         s_mov_b32 s34, {records}
-        s_mov_b32 s35, {mode << 28 | 0x1027000:#x}
+        s_mov_b32 s35, {mode << 28 | flags:#x}
     """
 
 

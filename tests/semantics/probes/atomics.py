@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 
 from tests.semantics.harness import Probe, span
-from tests.semantics.numbers import F32, format_named
+from tests.semantics.numbers import format_named
 from tests.semantics.probes.addressing import BUFFER, FLAT, GLOBAL, LDS, OTHERS
 from tests.semantics.probes.floats import extreme_number
 from tests.semantics.probes.integers import elementwise
@@ -127,12 +127,44 @@ def _count_lanes(mnemonic, sign):
     return Probe(f"{mnemonic} v8 offset:24", expect, prepare)
 
 
-def _flushing_add(addressing, flushes):
-    def add(old, data):
-        return F32.flush(F32.round(F32.flush(old) + F32.flush(data))) if flushes else old + data
+def _add_in_mode(addressing, type, mode):
+    """Bit 0 of the mode keeps denormal sources, and bit 1 denormal results. Only LDS follows it."""
+    element, kept = format_named(type.removesuffix("x2")), mode if addressing is LDS else 3
 
-    probe = _atomic(addressing, "add", "f32", add, returns=True)
-    return Probe(f"s_denorm_mode 12\n{probe.text}\ns_denorm_mode 15", probe.expect, probe.prepare, waves=4)
+    def add(*terms):
+        old, data = terms if kept & 1 else map(element.flush, terms)
+        return old + data if kept & 2 else element.flush(element.round(old + data))
+
+    name, function = ("add", add) if type == "f32" else ("pk_add", elementwise(add))
+    probe = _atomic(addressing, name, type, function, returns=True)
+    setting = 12 | mode if type == "f32" else mode << 2 | 3
+    return Probe(
+        f"s_denorm_mode {setting}\n{probe.text}\ns_denorm_mode 15", probe.expect, probe.prepare, waves=4
+    )
+
+
+def _ordered_add():
+    """The lanes share one pair, and each offers an id at or near the one whose turn it is."""
+
+    def prepare(wave, random):
+        wave.disable_some_lanes(random)
+        write(wave.memory, 16, 4, 7)
+        for lane in range(wave.size):
+            wave["v0", lane], wave["v4", lane] = 16, 7 + random.randrange(4)
+
+    def expect(wave):
+        for lane in wave.active_lanes():
+            turn, total = wave["v8", lane], wave["v9", lane] = (
+                read(wave.memory, 16, 4),
+                read(wave.memory, 20, 4),
+            )
+            if turn == wave["v4", lane]:
+                write(wave.memory, 16, 4, turn + 1)
+                write(wave.memory, 20, 4, total + wave["v5", lane])
+
+    return Probe(
+        "global_atomic_ordered_add_b64 v[8:9], v0, v[4:5], s[4:5] th:TH_ATOMIC_RETURN", expect, prepare
+    )
 
 
 def probes(wave_size):
@@ -142,8 +174,9 @@ def probes(wave_size):
         *(_exchange_two(*each) for each in product((32, 64), (1, 64))),
         _count_lanes("ds_append", 1),
         _count_lanes("ds_consume", -1),
-        _flushing_add(LDS, flushes=True),
-        _flushing_add(GLOBAL, flushes=False),
+        *(_add_in_mode(LDS, *each) for each in product(("f32", "f16x2", "bf16x2"), range(3))),
+        _add_in_mode(GLOBAL, "f32", 0),
+        _ordered_add(),
     ]
     for addressing in (GLOBAL, _ANY_BUT_SCRATCH, BUFFER):
         found += _each(addressing, _EVERYWHERE + _NOT_IN_LDS, (True,))

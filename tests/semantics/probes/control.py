@@ -92,6 +92,17 @@ def _clock_advances(read):
     return _setting(lines, scc=1)
 
 
+def _status():
+    def prepare(wave, random):
+        wave["vcc"], wave["exec"] = random.choice((0, 1, 2**32)), random.choice((0, 1))
+
+    def expect(wave):
+        execz, vccz = not wave.active_lanes(), wave["vcc"] % 2**wave.size == 0
+        wave["s8"] = 0x10040 | execz << 9 | vccz << 10 | (wave.size == 64) << 29
+
+    return Probe("s_getreg_b32 s8, hwreg(HW_REG_STATUS)", expect, prepare, waves=12)
+
+
 def probes(wave_size):
     idle = [line.strip() for lines in _WITHOUT_EFFECT.strip().splitlines() for line in lines.split(";")]
     return [
@@ -104,6 +115,13 @@ def probes(wave_size):
         *(_indexed(name, 1, 1) for name in ("v_movrelsd_b32", "v_swaprel_b32")),
         _setting("s_denorm_mode 9\ns_getreg_b32 s8, hwreg(HW_REG_MODE, 4, 4)\ns_denorm_mode 15", s8=9),
         _setting("s_round_mode 6\ns_getreg_b32 s8, hwreg(HW_REG_MODE, 1, 7)\ns_round_mode 0", s8=0xF6 >> 1),
+        _status(),
+        _setting(
+            "s_setreg_imm32_b32 hwreg(HW_REG_MODE), 0xff00f0\ns_getreg_b32 s8, hwreg(HW_REG_MODE)",
+            s8=0x8000F0,
+        ),
+        _setting("s_setreg_b32 hwreg(HW_REG_HW_ID2), s9\ns_getreg_b32 s8, hwreg(HW_REG_HW_ID2)", s8=0),
+        _setting("s_sendmsg_rtn_b32 s8, sendmsg(MSG_RTN_GET_SE_AID_ID)", s8=0),
         _setting("s_barrier_signal_isfirst -1\ns_barrier_wait -1", scc=1),
         _clock_advances("s_getreg_b32 s{}, hwreg(HW_REG_SHADER_CYCLES_LO)"),
         _clock_advances("s_sendmsg_rtn_b32 s{}, sendmsg(MSG_RTN_GET_REALTIME)"),

@@ -196,9 +196,15 @@ def _dot(a, b, c):
     )
 
 
+def _flushing_dot(a, b, c):
+    """bf16 has the exponents of f32."""
+    return F32.flush(F32.round(_dot(map(F32.flush, a), map(F32.flush, b), F32.flush(c))))
+
+
 for type in ("f16", "bf16"):
     add("v_dot2_f32_T", "f32 <- Tx2 Tx2 f32", _dot, type, ulps=1)
-    add("v_dot2_T_T", "T <- Tx2 Tx2 T", _dot, type, ulps=1)
+add("v_dot2_f16_f16", "f16 <- f16x2 f16x2 f16", _dot, ulps=1)
+add("v_dot2_bf16_bf16", "bf16 <- bf16x2 bf16x2 bf16", _flushing_dot, ulps=1)
 for first in ("fp8", "bf8"):
     add(f"v_dot4_f32_{first}_T", f"f32 <- {first}x4 Tx4 f32", _dot, "fp8 bf8", ulps=1)
 

@@ -83,7 +83,7 @@ def _constants(size):
         ("v_pk_add_u16", 1, "-2", -2),
         ("v_pk_add_u16", 1, "1.0", 0x3F800000),
         ("v_pk_fmac_f16", 0, "0x3c003c00", 0x3C003C00),  # its inline constants fill both halves
-        ("v_dot2_f32_bf16", 0, "1.0", 0x3F80),
+        ("v_dot2_f32_bf16", 0, "0x3f803f80", 0x3F803F80),
         ("v_mad_co_u64_u32", 2, "-1", -1),
         ("v_alignbit_b32", 2, "0", 0),
         ("v_alignbit_b32", 2, "7", 7),
@@ -94,6 +94,8 @@ def _constants(size):
         ("v_add_nc_u32", 0, "null", 0),
     ):
         yield with_constant(*each_use(mnemonic, size), index, text, bits)
+    splat = with_constant(*each_use("v_dot2_f32_f16", size), 1, "1.0", 0x3C003C00)
+    yield replace(splat, modifiers="op_sel_hi:[1,0,1]")
 
 
 def _registers(size):
@@ -139,6 +141,8 @@ def _signs(size):
             yield with_signs(use, 0, negated, absolute)
     for use in each_use("v_fma_f16 v_fma_f32 v_fma_f64", size):
         yield with_signs(with_signs(use, 1, False, True), 2, True, False)
+    for use in each_use("v_dot2_f16_f16 v_dot2_bf16_bf16", size):
+        yield use.with_source(1, text=f"-{use.sources[1].text}", adjust=lambda bits: bits ^ 0x80008000)
 
 
 def _scaled(factor, format, x):
@@ -158,9 +162,12 @@ def _output_modifiers(size):
         v_mad_i32_i16 v_mad_co_u64_u32 v_mad_co_i64_i32 v_pk_add_u16 v_pk_add_i16 v_pk_sub_u16 v_pk_sub_i16
         v_pk_mad_u16 v_pk_mad_i16 v_sad_u8 v_sad_hi_u8 v_sad_u16 v_sad_u32 v_msad_u8 v_qsad_pk_u16_u8
         v_mqsad_u32_u8 v_dot4_u32_u8 v_dot8_u32_u4 v_dot4_i32_iu8 v_pk_fma_f16 v_cvt_pk_rtz_f16_f32
-        v_cvt_i32_f32
+        v_cvt_i32_f32 v_frexp_exp_i32_f32 v_frexp_exp_i16_f16 v_med3_i16 v_med3_u16
     """
     yield from map(clamped, each_use(saturating, size))
+    for use in each_use("v_cvt_i32_f32 v_cvt_u16_f16 v_frexp_exp_i32_f64 v_cvt_pk_rtz_f16_f32", size):
+        yield replace(use, modifiers="mul:2")  # ignored
+    yield from (replace(use, modifiers="clamp") for use in each_use("v_alignbit_b32 v_alignbyte_b32", size))
 
 
 def _bit_list(name, bits, count):

@@ -1,6 +1,6 @@
 """Every load and store."""
 
-from itertools import product
+from itertools import count, product
 
 from tests.semantics.harness import MEMORY_BYTES, SCRATCH_BYTES, Probe, span
 from tests.semantics.numbers import format_named
@@ -178,22 +178,100 @@ def _bounded(mode):
         yield _by_lane(f"buffer_{name}_b64 {operands}", step, position, setup)
 
 
-def _transposed(bits):
+def _laid_out(starts, size=4, **fields):
+    """`starts[record][offset]` is where a record's bytes are, or absent if they are out of range."""
+    adds_lane, register = fields["flags"] >> 23 & 1, span("v", 4, 8 * size)
+
+    def place(wave, lane):
+        record, offset = divmod(wave["v0", lane], 64)
+        return starts.get(record + lane * adds_lane, {}).get(offset)
+
+    def loaded(wave, lane):
+        wave[register, lane] = 0 if place(wave, lane) is None else read(wave.memory, place(wave, lane), size)
+
+    def stored(wave, lane):
+        if place(wave, lane) is not None:
+            write(wave.memory, place(wave, lane), size, wave[register, lane])
+
+    def position(lane, random):
+        return 64 * (1 if adds_lane else lane ^ 3) + random.randrange(0, 48, size)
+
+    setup = descriptor(**fields) + "v_lshrrev_b32 v32, 6, v0\nv_and_b32 v33, 63, v0"
+    operands = f"b{8 * size} {register}, v[32:33], s[32:35], null idxen offen"
+    return [
+        _by_lane(f"buffer_{name}_{operands}", step, position, setup)
+        for name, step in {"load": loaded, "store": stored}.items()
+    ]
+
+
+def _interleaved(records, stride, element, together):
+    """Walks through memory: `together` records give their first elements, then their second, and so on."""
+    starts, address = {}, count()
+    for first, piece in product(range(0, records, together), range(0, stride, element)):
+        for record, byte in product(range(first, first + together), range(piece, piece + element)):
+            starts.setdefault(record, {})[byte] = next(address)
+    return {record: starts[record] for record in range(records)}
+
+
+def _descriptors():
+    format, lane_id = 0x27000, 1 << 23
+    for (swizzle, element, size), index_stride in product(((1, 4, 4), (3, 16, 16), (3, 16, 4)), (0, 1, 3)):
+        yield from _laid_out(
+            _interleaved(27, 32, element, 8 << index_stride),
+            size,
+            records=27,
+            stride=32,
+            swizzle=swizzle,
+            flags=index_stride << 21 | (lane_id if index_stride == 1 else format),
+        )
+    linear = _interleaved(27, 32, 32, 1)
+    yield from _laid_out(linear, records=27, stride=32, mode=0, flags=lane_id | 3 << 21)
+    for scale, factor in enumerate((1, 4, 8, 32)):
+        yield from _laid_out(linear, records=27, stride=32 // factor, mode=0, flags=format | scale << 18)
+    yield from _laid_out({}, records=27, stride=32, mode=0, flags=0)  # no format, so not bound
+
+
+def _load_with_status():
+    """With no fault, the register after the data keeps its value."""
+
+    def load(wave, lane):
+        wave["v[4:5]", lane] = read(wave.memory, 8 * lane, 8)
+
+    text = "buffer_load_b64 v[4:6], v0, s[32:35], null offen tfe"
+    return _by_lane(text, load, lambda lane, _: 8 * lane, descriptor())
+
+
+def _transposed(bits, wave_size):
     """Each group of eight lanes loads an 8 by 8 tile, a row each, and gets it back a column each."""
-    size, register = bits // 64, span("v", 4, bits)
+    size, register = bits // 64, span("v", 4, bits * 32 // wave_size)
 
     def prepare(wave, random):
         GLOBAL.spread(wave, random, 16)
         wave["exec"] = 2**wave.size - 1
+        for lane in range(32, wave.size):
+            wave["v0", lane] = 2**31  # never used
 
     def expect(wave):
-        for lane in range(wave.size):
+        for lane in range(32):
             starts = [wave["v0", lane // 8 * 8 + row] + lane % 8 * size for row in range(8)]
-            wave[register, lane] = int.from_bytes(
-                b"".join(wave.memory[at : at + size] for at in starts), "little"
-            )
+            column = int.from_bytes(b"".join(wave.memory[at : at + size] for at in starts), "little")
+            wave[register, lane] = column
+            if wave_size == 64:
+                wave[register, lane + 32] = column >> bits // 2
 
     return Probe(f"global_load_tr_b{bits} {register}, v0, s[4:5]", expect, prepare)
+
+
+def _scalar_corners():
+    def loads(start):
+        def expect(wave):
+            wave["s8"] = read(wave.memory, start, 4)
+
+        return expect
+
+    unaligned = "s_add_nc_u64 s[32:33], s[4:5], 3\ns_mov_b32 s34, 7"
+    yield Probe("s_load_b32 s8, s[32:33], s34 offset:11", loads(0 + 4 + 8), setup=unaligned)
+    yield Probe("s_buffer_load_b32 s8, s[32:35], 64", loads(64), setup=descriptor(2**30, stride=4))
 
 
 def _scalar(type, buffered):
@@ -218,5 +296,8 @@ def probes(wave_size):
         *_special(),
         *(probe for mode in range(4) for probe in _bounded(mode)),
         *(_scalar(*each) for each in product(types, (False, True))),
-        *(map(_transposed, (64, 128)) if wave_size == 32 else ()),
+        *_scalar_corners(),
+        *_descriptors(),
+        _load_with_status(),
+        *(_transposed(bits, wave_size) for bits in (64, 128)),
     ]
