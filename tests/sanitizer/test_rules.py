@@ -99,6 +99,13 @@ def test_a_race_does_not_depend_on_which_wave_runs_first(writer, between, expect
         ("ds_store_b16 v0, v0", ["lds-race"]),
         ("v_and_b32 v2, 31, v0 | ds_store_b8 v2, v2 | ds_load_u8 v3, v2", []),
         ("v_mov_b32 v2, 0 | ds_add_u32 v2, v0", []),
+        ("v_mov_b32 v2, 0 | ds_store_b8 v2, v2 | ds_load_u8 v3, v2 | ds_store_b8 v2, v2", []),
+        (f"ds_store_b32 v1, v0 | {OPPOSITE} | ds_load_b32 v2, v3 | {DRAIN} | global_inv", ["lds-race"]),
+        (
+            f"""ds_store_b32 v1, v0 | {OPPOSITE} | s_mov_b32 s8, 3 | counted: | ds_load_b32 v2, v3 | {DRAIN}
+            s_sub_co_u32 s8, s8, 1 | s_cbranch_scc0 counted""",
+            ["lds-race"],
+        ),
         (f"ds_store_b32 v1, v0 | {OPPOSITE} | ds_add_u32 v3, v0", ["lds-race"]),
         (
             f"""{OPPOSITE} | s_barrier_signal -1 | ds_store_b32 v1, v0 | {DRAIN}
@@ -119,6 +126,31 @@ def test_a_race_does_not_depend_on_which_wave_runs_first(writer, between, expect
 )
 def test_races(body, expected):
     assert rules(body) == expected
+
+
+@pytest.mark.parametrize("careless", [0, 1])
+@pytest.mark.parametrize("earlier", ["ds_load_b32 v2, v3", "ds_store_b32 v3, v1"])
+def test_an_equal_store_hides_nothing_before_it(careless, earlier):
+    seven = "ds_store_b32 v3, v4"
+    waves = [in_wave(wave, f"{earlier} | {seven}" if wave == careless else seven) for wave in (0, 1)]
+    assert set(rules(" | ".join(["v_mov_b32 v3, 0 | v_mov_b32 v4, 7", *waves]))) == {"lds-race"}
+
+
+@pytest.mark.parametrize(("wave_size", "expected"), [(32, []), (64, ["missing-wait"])])
+def test_vcc_is_as_wide_as_the_wave(wave_size, expected):
+    body = "s_load_b32 vcc_hi, s[2:3], 0 | s_mov_b32 vcc_lo, 0 | s_cbranch_vccz end | end: | s_endpgm"
+    module = assemble(f"{START} | {body}", wave_size=wave_size)
+    report = stofu.launch(module, block=64, args=[np.zeros(1, np.int32)] * 2, check=True)
+    assert [finding.rule for finding in report.findings] == expected
+
+
+@pytest.mark.parametrize("first", ["global_load_b32 v2, v3, s[2:3]", "global_store_b32 v3, v0, s[2:3]"])
+@pytest.mark.parametrize("culprit", [1, 1999])
+def test_a_pass_over_a_buffer_is_remembered(first, culprit):
+    body = f"""v_lshl_add_u32 v3, ttmp9, 8, v1 | {first} | s_cmp_eq_u32 ttmp9, {culprit} | s_cbranch_scc0 end
+        global_store_b32 v1, v1, s[2:3] | end:"""
+    (finding,) = findings(body, grid=2000, args=[np.zeros(2000 * 64, np.int32)] * 2)
+    assert finding.workgroup == (culprit, 0, 0) and "of workgroup (0, 0, 0)" in finding.message
 
 
 @pytest.mark.parametrize("straggler", range(4))
@@ -155,6 +187,9 @@ def test_views_of_one_buffer_race():
         ("v_mov_b32 v2, v9 | ds_store_b32 v1, v2 | ds_load_b32 v3, v1", False),
         (f"v_mov_b32 v2, v9 | {STORE}", True),
         (f"v_and_b32 v2, 0, v9 | {STORE}", False),
+        (f"v_xor_b32 v2, v9, v9 | {STORE}", False),
+        (f"v_xor_b32 v2, v9, v8 | {STORE}", True),
+        (f"v_sub_f32 v2, v9, v9 | {STORE}", True),
         (f"v_lshl_or_b32 v2, v9, 16, v0 | {STORE}", True),
         ("v_lshl_or_b32 v2, v9, 16, v0 | global_store_b16 v1, v2, s[2:3]", False),
         (f"v_mov_b32 v8, v0 | v_mad_co_u64_u32 v[2:3], null, v0, v0, v[8:9] | {STORE}", False),

@@ -35,14 +35,17 @@ def _parts(resolved: Resolved) -> list[Resolved]:
     return [resolved, resolved.dual] if resolved.dual else [resolved]
 
 
-def _implicit(names: tuple[str, ...]) -> set[Half]:
-    return {half for name in names if name in _IMPLICIT for half in halves_of(_IMPLICIT[name])}
+def _implicit(names: tuple[str, ...], wave_size: int) -> set[Half]:
+    numbers = [_IMPLICIT[name] for name in names if name in _IMPLICIT]
+    if "vcc" in names and wave_size == 64:
+        numbers.append(SPECIAL["vcc_hi"])
+    return {half for number in numbers for half in halves_of(number)}
 
 
-def reads(resolved: Resolved) -> set[Half]:
+def reads(resolved: Resolved, wave_size: int) -> set[Half]:
     found: set[Half] = set()
     for part in _parts(resolved):
-        found |= _implicit(part.spec.implicit_reads)
+        found |= _implicit(part.spec.implicit_reads, wave_size)
         for argument in part.arguments:
             # A D16 load keeps the other half without needing it.
             if not argument.slot.is_destination or (argument.slot.read_write and "Load" not in part.flags):
@@ -50,10 +53,10 @@ def reads(resolved: Resolved) -> set[Half]:
     return found
 
 
-def writes(resolved: Resolved) -> set[Half]:
+def writes(resolved: Resolved, wave_size: int) -> set[Half]:
     found: set[Half] = set()
     for part in _parts(resolved):
-        found |= _implicit(part.spec.implicit_writes)
+        found |= _implicit(part.spec.implicit_writes, wave_size)
         found.update(*(_halves(part, argument) for argument in part.destinations))
     return found
 

@@ -10,87 +10,14 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
-from itertools import chain, pairwise, product
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
 
-from stofu.backend.layout import Placed
-from stofu.isa.resolved import Resolved
 from stofu.sim.ir.types import Array
-from stofu.sim.program import Program
-from stofu.sim.sanitizer import effects, ordering
+from stofu.sim.sanitizer import ordering
 from stofu.sim.sanitizer.ordering import Ordering, Standing
-from stofu.sim.translate.control import label_address
-from stofu.sim.translate.operands import register_number
-
-_ADDRESS_FIELDS = ("addr", "vaddr", "saddr", "sbase", "soffset", "rsrc")
-_IDLE = frozenset({"WaitCnt", "WaitAlu", "DelayAlu", "Nop"})
-_LONGEST_POLL = 64  # instructions
-
-
-def is_atomic(resolved: Resolved) -> bool:
-    """Compilers write atomic loads and stores as ones with a scope."""
-    return "Atomic" in resolved.flags or "scope" in resolved.modifiers
-
-
-def _accesses_memory(resolved: Resolved) -> bool:
-    return not resolved.flags.isdisjoint(("Load", "Store", "Atomic"))
-
-
-class Roles:
-    """What a program's instructions may do in a hand-off."""
-
-    def __init__(self, program: Program):
-        self._code = list(program.image.instructions.values())
-        self._indexes = {placed.address: index for index, placed in enumerate(self._code)}
-        self._landing = program.landing
-
-    @cached_property
-    def polls(self) -> set[int]:
-        """The addresses of loads that are atomic in all but name, as those from LDS look like any other.
-
-        They read one word again and again in a loop with no other access, or a cache invalidation follows.
-        """
-        in_loops = {poll.address for loop in self._short_loops() if (poll := _poll_in(loop))}
-        working = [placed for placed in self._code if not placed.resolved.flags & _IDLE]
-        fenced = (load for load, after in pairwise(working) if effects.invalidates(after.resolved))
-        return in_loops | {load.address for load in fenced if {"DS", "Load"} <= load.resolved.flags}
-
-    def _short_loops(self) -> Iterator[list[Placed]]:
-        for end, placed in enumerate(self._code):
-            if "Branch" in placed.resolved.flags:
-                start = self._indexes.get(self._landing(label_address(placed)), end)
-                if 0 < end - start <= _LONGEST_POLL:
-                    yield self._code[start:end]
-
-    def acquires(self, placed: Placed) -> bool:
-        resolved = placed.resolved
-        return placed.address in self.polls or (is_atomic(resolved) and bool(resolved.destinations))
-
-    @cached_property
-    def any_acquires(self) -> bool:
-        return any(map(self.acquires, self._code))
-
-    @cached_property
-    def _plain_flags(self) -> bool:
-        polls = (self._code[self._indexes[address]].resolved for address in self.polls)
-        return any("scope" not in resolved.modifiers for resolved in polls)
-
-    def releases(self, placed: Placed) -> bool:
-        resolved = placed.resolved
-        return "Load" not in resolved.flags and (is_atomic(resolved) or self._plain_flags)
-
-
-def _poll_in(loop: list[Placed]) -> Placed | None:
-    accesses = [placed for placed in loop if _accesses_memory(placed.resolved)]
-    if len(accesses) != 1 or any(placed.resolved.flags & {"BarrierWait", "Call"} for placed in loop):
-        return None
-    resolved = accesses[0].resolved
-    written = {half // 2 for placed in loop for half in effects.writes(placed.resolved)}
-    address = (register_number(each) for each in resolved.sources if each.slot.field in _ADDRESS_FIELDS)
-    return accesses[0] if resolved.destinations and written.isdisjoint(address) else None
 
 
 class Event(NamedTuple):
@@ -191,7 +118,7 @@ class Handoffs:
                 yield acquire
 
     def _newest(self, acquires: list[_Acquire], workgroups: set[int]) -> Iterator[_Release]:
-        """These workgroups' last few releases that the acquires saw. They settle most cases with no search."""
+        """These workgroups' last few releases that the acquires saw, which settle most cases."""
         for acquire, workgroup in product(acquires, workgroups):
             places = self._places.get((acquire.word, workgroup), [])
             end = bisect_left(places, acquire.seen)

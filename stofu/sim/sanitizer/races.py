@@ -17,10 +17,11 @@ from stofu.sim.memory import SLOT_BITS
 from stofu.sim.observer import Step, Transfer
 from stofu.sim.registers import WAITS
 from stofu.sim.sanitizer import stores
-from stofu.sim.sanitizer.handoffs import Event, Handoffs, Roles, is_atomic
+from stofu.sim.sanitizer.handoffs import Event, Handoffs
 from stofu.sim.sanitizer.log import Log
 from stofu.sim.sanitizer.ordering import WAVE_BITS, Ordering, site_of, wave_of
 from stofu.sim.sanitizer.race_report import RaceReport
+from stofu.sim.sanitizer.roles import Roles, is_atomic
 from stofu.sim.sanitizer.shadow import Covered, Kind, Shadow, global_shadows
 from stofu.sim.sanitizer.touches import Touch
 
@@ -36,7 +37,8 @@ class Races:
     def __init__(self, dispatch: Dispatch, log: Log):
         self._dispatch = dispatch
         self._order = Ordering(dispatch)
-        self._roles: Roles = dispatch.program.cache.setdefault("hand-off roles", Roles(dispatch.program))
+        program, wave_size = dispatch.program, dispatch.wave_size
+        self._roles: Roles = program.cache.setdefault(("roles", wave_size), Roles(program, wave_size))
         self._handoffs = Handoffs(self._order)
         self._global = global_shadows(dispatch.memory.regions.values(), self._order)
         self._report = RaceReport(dispatch, log, self._order)
@@ -75,7 +77,7 @@ class Races:
         for shadow, start, part in self._parts(transfer):
             site = self._order.site(access)
             touch = Touch(part, site, step.waves, self._order.records(step, site), start)
-            if access.placed.address not in self._roles.polls:
+            if not self._roles.polls(part):
                 self._check(shadow, touch)
             if self._roles.any_acquires:
                 self._log_handoff(step, shadow, touch)
@@ -95,14 +97,11 @@ class Races:
                     yield *self._global[slot], _entries(transfer, slots == slot)
 
     def _log_handoff(self, step: Step, shadow: Shadow, touch: Touch) -> None:
-        access = touch.transfer.access
-        acquires, releases = self._roles.acquires(access.placed), self._roles.releases(access.placed)
+        acquires, releases = self._roles.acquires(touch.transfer), self._roles.releases(touch.transfer)
         if acquires or releases:
             memory = id(shadow) if shadow.is_global else ("LDS", self._order.first_wave)
-            waves, standing = (
-                touch.transfer.waves + self._order.first_wave,
-                self._order.standing(step, access),
-            )
+            waves = touch.transfer.waves + self._order.first_wave
+            standing = self._order.standing(step, touch.transfer.access)
             self._handoffs.events.append(
                 Event(self._time, standing, memory, waves, touch.offsets >> 2, acquires, releases)
             )

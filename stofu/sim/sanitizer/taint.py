@@ -28,6 +28,13 @@ class Taint(NamedTuple):
 Taints: TypeAlias = Sequence[Taint | None]
 ValueOf: TypeAlias = Callable[[Value], Array]
 
+_CANCELLING = ("xor", "sub", "eq", "ne", "lt", "le")
+"""Their result is fixed if both arguments are one integer, as when `v_xor_b32 v1, v1, v1` clears v1."""
+
+
+def _source(value: Value) -> Value:
+    return value.args[0] if value.op == "view" else value
+
 
 def _dtype(type: Type) -> np.dtype[np.generic]:
     return type.dtype if type is BOOL else type.unsigned.dtype
@@ -102,7 +109,9 @@ class Propagator:
         op, type, either = value.op, value.type, first | second
         a, b = map(self._raw, value.args)
         result: Array | None = None
-        if op == "xor":
+        if op in _CANCELLING and _source(value.args[0]) is _source(value.args[1]):
+            result = _bits(None, type)
+        elif op == "xor":
             result = either
         elif op == "and":  # a defined 0 decides the bit
             result = either & (a | first) & (b | second)

@@ -5,6 +5,7 @@ Copying them is no fault. They are reported when they reach global memory, an ad
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,16 @@ import numpy as np
 from stofu.backend.layout import Placed
 from stofu.sim.batch import Batch
 from stofu.sim.batched.lanes import spread
-from stofu.sim.batched.transfer import transfer as move
 from stofu.sim.dispatch import Dispatch
 from stofu.sim.ir.block import Access, Block, Space
-from stofu.sim.ir.types import U32, Array
+from stofu.sim.ir.types import Array
 from stofu.sim.ir.value import Value, in_order
 from stofu.sim.observer import Step, Transfer
-from stofu.sim.registers import SCALARS, SCC, SIGNALS, V0, VGPRS, name_of
+from stofu.sim.registers import V0, VGPRS, name_of
 from stofu.sim.sanitizer import effects
 from stofu.sim.sanitizer.log import Log, mention
+from stofu.sim.sanitizer.memory_taints import FOLLOWED, MemoryTaints
+from stofu.sim.sanitizer.register_taints import RegisterTaints
 from stofu.sim.sanitizer.taint import Taint, Taints, Walk, any_lane, origin_among
 
 _FIRST_LOAD = V0 + VGPRS
@@ -38,52 +40,6 @@ class _Outline(NamedTuple):
     """Whether nothing undefined can come but from its inputs."""
 
 
-class _Registers:
-    """The taints of a batch's registers."""
-
-    def __init__(self, batch: Batch, defined: set[int]):
-        count = V0 + len(batch.vgprs)
-        self.is_dirty = np.ones((count, batch.size), bool)
-        self.is_dirty[[number for number in (*defined, *range(SIGNALS, SCALARS)) if number < count]] = False
-        self._shape = batch.size, batch.dispatch.wave_size
-        self._taints: dict[int, Taint] = {}
-        """Meaningless in the rows that are not dirty."""
-
-    def _storage(self, number: int) -> Taint:
-        if number not in self._taints:
-            shape = self._shape if number >= V0 else (self._shape[0], 1)
-            bits = np.full(shape, 1 if number == SCC else U32.ones, np.uint32)
-            self._taints[number] = Taint(bits, np.full(shape, number, np.uint32))
-        return self._taints[number]
-
-    def read(self, number: int, rows: Array) -> Taint:
-        is_dirty = self.is_dirty[number, rows, None]
-        if number not in self._taints:
-            ones = np.uint32(1 if number == SCC else U32.ones)
-            return Taint(is_dirty * ones, np.full((1, 1), number, np.uint32))
-        bits, origin = self._taints[number]
-        return Taint(bits[rows] * is_dirty, origin[rows])
-
-    def write(self, number: int, rows: Array, taint: Taint | None) -> None:
-        if taint:
-            bits, origin = self._storage(number)
-            bits[rows], origin[rows] = taint
-        self.is_dirty[number, rows] = taint.bits.any(1) if taint else False
-
-    def read_indexed(self, numbers: Array, rows: Array, columns: int) -> Taint:
-        bits, origin = np.zeros((2, len(rows), columns), np.uint32)
-        for number in np.unique(numbers).tolist():
-            own = np.broadcast_to(numbers[:, 0] == number, len(rows))
-            bits[own], origin[own] = self.read(number, rows[own])
-        return Taint(bits, origin)
-
-    def write_indexed(self, numbers: Array, rows: Array, taint: Taint | None) -> None:
-        for number in np.unique(numbers).tolist():
-            own = np.broadcast_to(numbers[:, 0] == number, len(rows))
-            part = taint and Taint(*(spread(each, len(rows), each.shape[1])[own] for each in taint))
-            self.write(number, rows[own], part)
-
-
 class UndefinedValues:
     def __init__(self, dispatch: Dispatch, log: Log):
         self._dispatch, self._log = dispatch, log
@@ -93,14 +49,11 @@ class UndefinedValues:
 
     def start(self, batch: Batch) -> None:
         self._batch = batch
-        self._registers = _Registers(batch, self._dispatch.defined_registers)
-        self._memories = {
-            Space.LDS: np.full_like(batch.lds, 255),
-            Space.SCRATCH: np.full_like(batch.scratch, 255),
-        }
+        self._registers = RegisterTaints(batch, self._dispatch.defined_registers)
+        self._memory = MemoryTaints(batch)
 
     def access(self, step: Step, transfer: Transfer) -> None:
-        if transfer.access.space in self._memories:
+        if transfer.access.space in FOLLOWED:
             self._transfers[transfer.access] = transfer
 
     def computed(self, step: Step) -> None:
@@ -127,13 +80,11 @@ class UndefinedValues:
         indexed = [value for pair in block.indexed_writes for value in pair]
         values = in_order([*block.effects, block.next, *block.writes.values(), *indexed])
         inputs = [value for value in values if value.op == "register"]
-        read, written = (
-            np.array(each, np.intp)[:, None] for each in ([v.detail for v in inputs], list(block.writes))
-        )
-        is_local = any(value.op == "access" and value.detail.space in self._memories for value in values)
-        return _Outline(
-            [value for value in values if value.args], inputs, read, written, not (is_local or block.indexed)
-        )
+        read = np.array([value.detail for value in inputs], np.intp)[:, None]
+        written = np.array(list(block.writes), np.intp)[:, None]
+        computed = [value for value in values if value.args]
+        is_local = any(value.op == "access" and value.detail.space in FOLLOWED for value in values)
+        return _Outline(computed, inputs, read, written, not (is_local or block.indexed))
 
     def _visit(self, step: Step, walk: Walk, value: Value) -> None:
         if value.op == "access":
@@ -155,9 +106,10 @@ class UndefinedValues:
         if low or high or mask or any(data):
             self._check_access(step, access, step.value(value.args[2]), [low, high], mask, data)
         if transfer := self._transfers.get(access):
-            loaded = self._move(step, transfer, data)
-            if any(loaded):
-                walk.results[value] = loaded
+            loaded = self._memory.follow(step, transfer, data)
+            if any(bits is not None for bits in loaded):
+                origin = self._load_origin(access)
+                walk.results[value] = [None if bits is None else Taint(bits, origin) for bits in loaded]
 
     def _check_access(
         self, step: Step, access: Access, lanes: Array, address: Taints, mask: Taint | None, data: Taints
@@ -170,55 +122,14 @@ class UndefinedValues:
             stored = np.uint32((1 << 8 * min(access.size, 4)) - 1) if access.kind == "store" else None
             for word, taint in enumerate(data):
                 kept = taint and (taint if stored is None else taint._replace(bits=taint.bits & stored))
-                if self._report(
-                    step, access.placed, "is stored", [kept], lanes > word if access.ragged else lanes
-                ):
+                taking_part = lanes > word if access.ragged else lanes
+                if self._report(step, access.placed, "is stored", [kept], taking_part):
                     return
         self._report(step, access.placed, "decides which lanes take part", [mask])
 
-    def _move(self, step: Step, transfer: Transfer, data: Taints) -> Taints:
-        """Does to the taints of LDS or scratch what the access did to their contents."""
-        access, memory = transfer.access, self._memories[transfer.access.space]
-        columns, stride = self._dispatch.wave_size, memory.shape[-1]
-        owners = (
-            transfer.waves * columns + transfer.lanes
-            if memory.ndim == 3
-            else transfer.waves // self._batch.waves_per_workgroup
-        )
-        offsets = owners * stride + transfer.addresses.view(np.int64)
-
-        def entries() -> tuple[Array, Array]:
-            return np.searchsorted(step.waves, transfer.waves), transfer.lanes
-
-        def pick(taint: Taint | None) -> Array:
-            return (
-                spread(taint.bits, len(step.waves), columns)[entries()]
-                if taint
-                else np.zeros(len(offsets), np.uint32)
-            )
-
-        def restore(bits: Array) -> Taint | None:
-            if not bits.any():
-                return None
-            full = np.zeros((len(step.waves), 1 if access.scalar else columns), bits.dtype)
-            full[entries()] = bits
-            origin = self._load_origins.setdefault(
-                (access.placed.address, access.space), len(self._load_origins)
-            )
-            return Taint(full, np.full((1, 1), _FIRST_LOAD + origin, np.uint32))
-
-        if access.combine:
-            return [
-                restore(
-                    _update(
-                        access,
-                        memory.ravel(),
-                        offsets,
-                        any(data) and np.any([pick(each) != 0 for each in data], 0),
-                    )
-                )
-            ]
-        return list(map(restore, move(access, access.size, memory.ravel(), offsets, list(map(pick, data)))))
+    def _load_origin(self, access: Access) -> Array:
+        number = self._load_origins.setdefault((access.placed.address, access.space), len(self._load_origins))
+        return np.full((1, 1), _FIRST_LOAD + number, np.uint32)
 
     def _report(
         self, step: Step, placed: Placed, use: str, taints: Taints, lanes: Array | None = None
@@ -247,22 +158,11 @@ class UndefinedValues:
         instructions = self._dispatch.program.image.instructions
         if origin >= _FIRST_LOAD:
             address, space = list(self._load_origins)[origin - _FIRST_LOAD]
-            return instructions[
-                address
-            ], f"{mention(instructions[address])}, which read {space.value} that held no defined value"
+            load = instructions[address]
+            return load, f"{mention(load)}, which read {space.value} that held no defined value"
         earlier = (
             placed for placed in reversed(list(instructions.values())) if placed.address <= user.address
         )
-        reader = next((placed for placed in earlier if 2 * origin in effects.reads(placed.resolved)), None)
+        reads = partial(effects.reads, wave_size=self._dispatch.wave_size)
+        reader = next((placed for placed in earlier if 2 * origin in reads(placed.resolved)), None)
         return reader, f"{name_of(origin)}, which was never written" + " in that lane" * (origin >= V0)
-
-
-def _update(access: Access, memory: Array, offsets: Array, data_is_undefined: Array | bool) -> Array:
-    """An atomic's effect on the taints. Returns those of the old values."""
-    assert access.combine
-    words, index = memory.view(f"u{access.size}"), offsets // access.size
-    old: Array = words[index]
-    if access.combine.parameters[0] not in set(in_order(access.combine.results)):  # an exchange
-        words[index] = 0
-    words[index[(old != 0) & (words[index] != 0) | data_is_undefined]] = np.iinfo(words.dtype).max
-    return old

@@ -47,6 +47,7 @@ _State: TypeAlias = tuple[_Load, ...]
 class MissingWaits:
     def __init__(self, dispatch: Dispatch, log: Log):
         self._log, self._counters = log, dispatch.program.target.counters
+        self._wave_size = dispatch.wave_size
         self._instructions = dispatch.program.image.instructions
         self._states: list[_State] = [()]
         self._numbers: dict[_State, int] = {(): 0}
@@ -88,7 +89,7 @@ class MissingWaits:
             if "BarrierWait" in placed.resolved.flags:  # the barrier has answered, SCC and all
                 state = tuple(load for load in state if not self._is_signal(load))
             if state:
-                found = _misses(placed, state, indexed)
+                found = _misses(placed, state, indexed, self._wave_size)
                 misses += found
                 for miss in found:  # go on as if the fix were there, so that one mistake gives one finding
                     state = self._after_wait(state, miss.load.counter, self._enough(miss.load))
@@ -111,7 +112,7 @@ class MissingWaits:
         aged = (
             load._replace(age=min(load.age + 1, most)) if load.counter == counter else load for load in state
         )
-        written = frozenset(effects.writes(placed.resolved))
+        written = frozenset(effects.writes(placed.resolved, self._wave_size))
         return (*aged, _Load(placed.address, counter, 0, written)) if written else tuple(aged)
 
     def _enough(self, load: _Load) -> int:
@@ -135,10 +136,10 @@ class MissingWaits:
         )
 
 
-def _misses(placed: Placed, state: _State, indexed: frozenset[Half]) -> list[_Miss]:
+def _misses(placed: Placed, state: _State, indexed: frozenset[Half], wave_size: int) -> list[_Miss]:
     """For each counter, the newest load that the instruction needs: a wait for it covers the older ones."""
-    read = effects.reads(placed.resolved) | indexed
-    touched = read | effects.writes(placed.resolved)
+    read = effects.reads(placed.resolved, wave_size) | indexed
+    touched = read | effects.writes(placed.resolved, wave_size)
     found: dict[tuple[str, bool], _Miss] = {}
     for load in state:
         if not load.halves.isdisjoint(touched):
