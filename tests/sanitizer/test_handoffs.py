@@ -47,6 +47,17 @@ KERNELS = {
     out[0] += GX + 1;
     STORE(flag, 0, RELEASE, DEVICE);
   }""",
+    "lock in LDS": """
+  local int lock, sum;
+  if (LX == 0) lock = sum = 0;
+  SYNC();
+  if (LX % 32 == 0) {
+    while (__scoped_atomic_exchange_n(&lock, 1, ACQUIRE, __MEMORY_SCOPE_WRKGRP));
+    sum += LX + 1;
+    STORE(&lock, 0, RELEASE, WRKGRP);
+  }
+  SYNC();
+  out[GX] = sum;""",
     "flag in LDS": """
   local int ready;
   if (LX == 0) ready = 0;
@@ -93,9 +104,10 @@ def test_each_half_of_the_fence_is_needed(tmp_path, deleted):
     assert rules(re.sub(deleted, "s_nop 0", compiled(tmp_path, KERNELS["lock"]))) == {"global-race"}
 
 
-def test_the_first_round_of_a_poll_may_be_peeled(tmp_path):
+@pytest.mark.parametrize("between", ["", "v_nop\n"])
+def test_the_first_round_of_a_poll_may_be_peeled(tmp_path, between):
     body = KERNELS["flag in LDS"].replace("WRKGRP));", "WRKGRP)) __builtin_amdgcn_s_sleep(1);")
-    assert rules(compiled(tmp_path, body)) == set()
+    assert rules(compiled(tmp_path, body).replace("global_inv", between + "global_inv")) == set()
 
 
 @pytest.mark.parametrize("level", ["-O2", "-O0"])

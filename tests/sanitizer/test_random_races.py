@@ -204,7 +204,17 @@ def check(seed):
     assert all(any(race[0] == rule for race in found & possible) for rule in rules), f"wrong lines: {found}"
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
-def test_the_sanitizer_agrees_with_the_model(first):
-    for seed in range(first, first + 50):
+@pytest.mark.parametrize("seed", [213, 440, 624, 707, 864, 1159, 1299, 1356])
+def test_programs_whose_equal_stores_can_mislead(seed):
+    check(seed)
+
+
+def test_the_sanitizer_agrees_with_the_model():
+    for seed in range(100):
+        check(seed)
+
+
+def test_it_agrees_when_each_workgroup_runs_alone(monkeypatch):
+    monkeypatch.setattr("stofu.sim.batched.engine._BATCH_LANES", 1)
+    for seed in range(100, 150):
         check(seed)

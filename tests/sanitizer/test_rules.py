@@ -99,6 +99,12 @@ def test_a_race_does_not_depend_on_which_wave_runs_first(writer, between, expect
         ("ds_store_b16 v0, v0", ["lds-race"]),
         ("v_and_b32 v2, 31, v0 | ds_store_b8 v2, v2 | ds_load_u8 v3, v2", []),
         ("v_mov_b32 v2, 0 | ds_add_u32 v2, v0", []),
+        (
+            f"""v_mov_b32 v1, 0 | {in_wave(0, "global_store_b32 v1, v1, s[2:3]")} | again:
+            global_atomic_cmpswap_b32 v2, v1, v[0:1], s[2:3] th:TH_ATOMIC_RETURN | s_wait_loadcnt 0
+            v_cmp_eq_u32 vcc_lo, -1, v2 | s_cbranch_vccnz again""",
+            ["global-race"],
+        ),
         ("v_mov_b32 v2, 0 | ds_store_b8 v2, v2 | ds_load_u8 v3, v2 | ds_store_b8 v2, v2", []),
         (f"ds_store_b32 v1, v0 | {OPPOSITE} | ds_load_b32 v2, v3 | {DRAIN} | global_inv", ["lds-race"]),
         (

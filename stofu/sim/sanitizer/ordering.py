@@ -192,9 +192,9 @@ class Ordering:
     def standing(self, step: Step, access: Access) -> Standing:
         point, rows = self.timeline(step.block).before[access.placed.address], step.waves
         done = self._done_at(point, rows)
-        if access.space is Space.LDS:  # a wave's LDS operations do not overtake one another
+        if access.space is Space.LDS:  # they keep their order, so whoever sees this one has seen them all
             counter = self.counter_names.index("dscnt")
-            done[counter] = self._issued[counter, rows] + point.issued[counter]
+            done[counter] = self._issued[counter, rows] + point.issued[counter] + 1
         waits, signals = self._batch.scalars[WAITS, rows], self._batch.scalars[SIGNALS, rows] + point.signals
         mates = (rows - rows % self.per_workgroup)[:, None] + np.arange(self.per_workgroup)
         known = self._published[(waits % _KEPT_SIGNALS)[:, None], :, mates]

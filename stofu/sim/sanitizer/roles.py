@@ -15,7 +15,7 @@ from stofu.sim.translate.control import label_address
 from stofu.sim.translate.operands import register_number
 
 _ADDRESS_FIELDS = ("addr", "vaddr", "saddr", "sbase", "soffset", "rsrc")
-_IDLE = frozenset({"WaitCnt", "WaitAlu", "DelayAlu", "Nop"})
+_CONTROL = frozenset({"Branch", "Call", "BarrierSignal", "BarrierWait"})
 _LONGEST_POLL = 64  # instructions
 _WIDEST_FLAG = 8  # bytes
 
@@ -36,14 +36,16 @@ class Roles:
 
     @cached_property
     def _spinning(self) -> set[int]:
-        """The addresses of loads that a loop with no other access repeats and tests."""
-        return {poll.address for loop in self._short_loops() if (poll := _poll_in(loop, self._wave_size))}
+        """The addresses of reads that a loop with no other access repeats and tests."""
+        polls = filter(None, (_poll_in(loop, self._wave_size) for loop in self._short_loops()))
+        # In global memory, the other side of an atomic has a scope. In LDS, a lock is freed by a plain store.
+        return {poll.address for poll in polls if "DS" in poll.resolved.flags or not is_atomic(poll.resolved)}
 
     @cached_property
     def _fenced(self) -> set[int]:
-        """Those of LDS loads that a cache invalidation follows."""
-        working = [placed for placed in self._code if not placed.resolved.flags & _IDLE]
-        fenced = (load for load, after in pairwise(working) if effects.invalidates(after.resolved))
+        """Those of LDS loads that a cache invalidation follows, with only waits and arithmetic between."""
+        major = [each for each in self._code if each.resolved.counters or each.resolved.flags & _CONTROL]
+        fenced = (load for load, after in pairwise(major) if effects.invalidates(after.resolved))
         return {load.address for load in fenced if {"DS", "Load"} <= load.resolved.flags}
 
     def _short_loops(self) -> Iterator[list[Placed]]:
@@ -63,16 +65,15 @@ class Roles:
     @cached_property
     def any_acquires(self) -> bool:
         reads = (_reads_atomically(placed.resolved) for placed in self._code)
-        return bool(self._spinning or self._fenced) or any(reads)
+        return self._has_polls or any(reads)
 
-    @cached_property
-    def _plain_flags(self) -> bool:
-        polls = (self._code[self._indexes[address]] for address in self._spinning | self._fenced)
-        return not all(is_atomic(placed.resolved) for placed in polls)
+    @property
+    def _has_polls(self) -> bool:
+        return bool(self._spinning or self._fenced)
 
     def releases(self, transfer: Transfer) -> bool:
         resolved = transfer.access.placed.resolved
-        return "Load" not in resolved.flags and (is_atomic(resolved) or self._plain_flags)
+        return "Load" not in resolved.flags and (is_atomic(resolved) or self._has_polls)
 
 
 def _reads_atomically(resolved: Resolved) -> bool:
