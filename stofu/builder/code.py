@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +16,7 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation
 
 from stofu import files
+from stofu.builder import infinities
 from stofu.builder.names import InstructionNames
 from stofu.builder.registers import OperandLike, as_modifier, as_operand, exec_lo, exec_mask
 from stofu.dialects.code import CodeOp, CommentOp, LabelOp
@@ -25,7 +27,7 @@ from stofu.dialects.templates import InstantiateOp, TemplateOp
 from stofu.errors import StofuError, suggestion
 from stofu.isa.instruction import Instruction
 from stofu.isa.lowering import logical_names
-from stofu.isa.operands import Int, Register, Symbolic
+from stofu.isa.operands import Int, Operand, Register, Symbolic
 from stofu.isa.syntax import split_mnemonic
 from stofu.isa.target import Target
 from stofu.passes._virtual import Names, copy_ops
@@ -109,6 +111,9 @@ class Code(InstructionNames):
             instruction = self._target.ordered(
                 Instruction(mnemonic, tuple(map(as_operand, operands)), given, suffix)
             )
+            instruction = infinities.as_bits(
+                instruction, lambda probe: kind.of(probe).steps(self._target, self._wave_size)
+            )
             op = kind.of(instruction, location, {"comment": StringAttr(str(comment))} if comment else None)
             op.check(self._target, self._wave_size)
             return op
@@ -148,22 +153,17 @@ class Code(InstructionNames):
 
     def _fresh(self, bank: str, count: int) -> Register:
         with located():
-            if not isinstance(count, int) or not 0 < count <= self._target.arch.limit(bank):
+            if not isinstance(count, Integral) or not 0 < count <= self._target.arch.limit(bank):
                 raise StofuError(f"cannot make a range of {count!r} registers")
-            self._handed_out.append(self._names.register(bank, count))
+            self._handed_out.append(self._names.register(bank, int(count)))
             return self._handed_out[-1]
 
     @contextlib.contextmanager
     def loop(self, start: OperandLike, stop: OperandLike | None = None, step: int = 1) -> Iterator[Register]:
         """Repeats the block as `range` would, and yields the counter, a signed SGPR."""
         with located():
-            first, bound = (
-                (Int(0), as_operand(start)) if stop is None else (as_operand(start), as_operand(stop))
-            )
-            if not isinstance(step, int) or not step:
-                raise StofuError("a loop's step must be an integer other than 0")
-            if not all(isinstance(each, Int | Register) for each in (first, bound)):
-                raise StofuError("a loop's bounds must be integers or SGPRs")
+            first, bound = map(as_operand, (0, start) if stop is None else (start, stop))
+            _check_loop(first, bound, step)
         counter, top, end = self.sgpr(), self.new_label("loop"), self.new_label("loop_end")
         compare = partial(self.emit, "SCmpLtI32" if step > 0 else "SCmpGtI32", counter, bound)
         self.emit("SMovB32", counter, first)
@@ -193,12 +193,17 @@ class Code(InstructionNames):
             own = None if isinstance(template, str) else template._op
             defined = {own.symbol: own} if isinstance(own, TemplateOp) else {}
             operands = {name: as_operand(value) for name, value in bindings.items()}
+            for name, operand in operands.items():
+                if infinities.is_infinite_or_nan(operand):
+                    raise StofuError(f"'{name}' cannot be bound to {operand}; move it into a register first")
             use = InstantiateOp.of(own.symbol if own else str(template), operands, location)
             self._add(Expander(self._op, defined).expand([use], self._names))
 
     def append(self, other: Code) -> None:
         """Adds a copy of another's instructions. Labels that are taken here get new names."""
         with located():
+            if not isinstance(other, Code):
+                raise StofuError(f"append takes a Kernel or a Template, not {type(other).__name__}")
             if other is not self and other._handed_out and (shared := self._own_cells() & other._own_cells()):
                 clash = min(shared, key=str)
                 raise StofuError(f"both took {clash} as a fresh register; use instantiate or clone_and_remap")
@@ -209,7 +214,7 @@ class Code(InstructionNames):
             self._add(ops)
 
     def _own_cells(self) -> set[Register]:
-        return {cell for register in self._handed_out for cell in register}
+        return {register[index] for register in self._handed_out for index in range(register.count)}
 
     def remap(self, vgpr_offset: int | None = None, sgpr_offset: int | None = None) -> None:
         """Makes virtual registers physical, in place, as the `remap` pass does."""
@@ -227,6 +232,18 @@ class Code(InstructionNames):
         clone._names.note(header.body.ops)
         clone.remap(vgpr_offset, sgpr_offset)
         return clone
+
+
+def _check_loop(first: Operand, bound: Operand, step: int) -> None:
+    if not isinstance(step, Integral) or not step:
+        raise StofuError("a loop's step must be an integer other than 0")
+    if not all(isinstance(each, Int | Register) for each in (first, bound)):
+        raise StofuError("a loop's bounds must be integers or SGPRs")
+    values = [int(step), *(each.value for each in (first, bound) if isinstance(each, Int))]
+    if isinstance(first, Int) and isinstance(bound, Int):
+        values += [last + int(step) for last in range(first.value, bound.value, step)[-1:]]
+    if not all(-(2**31) <= value < 2**31 for value in values):
+        raise StofuError("a loop's counter must stay within a signed 32-bit integer")
 
 
 def _checked_label(name: str) -> str:

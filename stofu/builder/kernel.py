@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,6 +21,13 @@ from stofu.pipeline import run_passes
 _AXES = "XYZ"
 
 
+def _plain(value: object) -> object:
+    """With Python's integers for NumPy's."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return int(value) if isinstance(value, Integral) else value
+
+
 class Kernel(Code):
     """`args` maps names to types: `ptr`, `i32`, `f32` and so on. `lds` is in bytes."""
 
@@ -36,10 +44,12 @@ class Kernel(Code):
         arch: str = "gfx1201",
         defs: Sequence[str | os.PathLike[str]] = (),
     ):
-        declared = None if args is None else list(args.items())
-        settings = {"args": declared, "block": block, "lds": lds, "wavefront": wave_size}
         with located() as location:
-            given = {key: value for key, value in settings.items() if value is not None}
+            if not isinstance(args, Mapping | None):
+                raise StofuError("args maps names to types, as in {'x': 'ptr', 'n': 'i32'}")
+            declared = None if args is None else list(args.items())
+            settings = {"args": declared, "block": block, "lds": lds, "wavefront": wave_size}
+            given = {key: _plain(value) for key, value in settings.items() if value is not None}
             super().__init__(KernelOp.of(name, location=location, attributes=given), load_target(arch, defs))
         self._at_entry: dict[tuple[str, object], Register] = {}
 

@@ -15,9 +15,17 @@ from stofu.isa.target import load_target
 class Template(Code):
     """Use it with `instantiate`, or with `clone_and_remap` and `append`."""
 
-    def __init__(self, name: str, *, arch: str = "gfx1201", defs: Sequence[str | os.PathLike[str]] = ()):
+    def __init__(
+        self,
+        name: str,
+        *,
+        wave_size: int | None = None,
+        arch: str = "gfx1201",
+        defs: Sequence[str | os.PathLike[str]] = (),
+    ):
+        settings = {} if wave_size is None else {"wavefront": wave_size}
         with located() as location:
-            op = TemplateOp.of(name, location=location, attributes={"inputs": [], "outputs": []})
+            op = TemplateOp.of(name, location=location, attributes={"inputs": [], "outputs": [], **settings})
             super().__init__(op, load_target(arch, defs))
 
     def input(self, name: str, register: Register | None = None, *, type: str = "bits") -> Register:

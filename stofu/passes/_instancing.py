@@ -1,8 +1,8 @@
 """One use of a template, with its named inputs and outputs bound.
 
 Ports are replaced by what they are bound to, and every other virtual register by a fresh one. A port gets a
-fresh register and a copy instead when it is bound to a constant or to another bank, and an output does when
-it overlaps an input that the template may still need.
+fresh register and a copy instead when it is bound to a constant, to another bank, or to a register that
+the template also reaches by another name.
 """
 
 import struct
@@ -35,19 +35,20 @@ def bind(
     inputs, outputs = template.ports("inputs"), template.ports("outputs")
     _check_names(template, [port.name for port in inputs + outputs], bindings)
     _check_inputs_survive(template, written)
+    physical = [register for register in registers_in(body) if not register.virtual]
     homes: dict[Register, Register] = {}
     before: list[Operation] = []
     after: list[Operation] = []
     for port in {port.name: port for port in inputs + outputs}.values():
-        is_input, is_output = (port.name in [each.name for each in side] for side in (inputs, outputs))
+        is_output = any(each.name == port.name for each in outputs)
         bound = _checked(port, bindings[port.name], is_output)
-        others = [bindings[each.name] for each in inputs + outputs if each.name != port.name]
-        clash = is_output and any(_overlap(bound, other) for other in others)
+        others = [bindings[each.name] for each in outputs if each.name != port.name]
+        clash = any(_overlap(bound, other) for other in (*others, *physical))
         if isinstance(bound, Register) and bound.bank == port.register.bank and not clash:
             homes[port.register] = bound
             continue
         home = homes[port.register] = names.register(port.register.bank, port.register.count)
-        before += _copy(home, bound) if is_input else []
+        before += _copy(home, bound)  # an output too, since the template may leave some lanes as they are
         after += _copy(bound, home) if is_output and isinstance(bound, Register) else []
     placed = _place(body, homes, names)
     return [*before, *copy_ops(body, names, lambda each: placed.get(each, each)), *after]

@@ -150,3 +150,57 @@ def test_a_template_may_not_change_an_input_silently():
 def test_editors_are_offered_real_instructions():
     offered = re.findall(r"(\w+): Emit", Path(builder.__file__).with_name("names.pyi").read_text())
     assert {"VAddU32", "GlobalLoadB32", "v_wmma_f32_16x16x16_f16"} <= set(offered) <= set(dir(Kernel()))
+
+
+def computed(write, dtype=np.int32, **options):
+    """What `write(k, result)` leaves in each of 64 lanes. `result` starts as the lane's id."""
+    k = Kernel("k", {"out": "ptr"}, block=np.int64(64), **options)
+    out, offset = np.zeros(64, dtype), k.vgpr()
+    result = k.vgpr(np.int64(-(-out.itemsize // 4)))
+    k.VMulU32U24(offset, out.itemsize, k.thread_id())
+    k.VMovB32(result[0], k.thread_id())
+    write(k, result)
+    k.emit(f"GlobalStoreB{8 * out.itemsize}", offset, result, k.argument("out"))
+    assert not stofu.launch(k.compile(optimize=False), args=[out], check=True).findings
+    return out
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize("bits", [16, 32, 64])
+def test_infinity_and_nan_are_operands(value, bits):
+    result = computed(lambda k, r: k.emit(f"VAddF{bits}", r, value, 1.0), f"f{bits // 8}")
+    np.testing.assert_array_equal(result, np.full(64, value))
+
+
+def test_infinity_can_be_moved():
+    assert (computed(lambda k, r: k.VMovB32(r, -np.inf), np.float32) == -np.inf).all()
+
+
+@pytest.mark.parametrize("bounds", [(2**31,), (0, 2**31 - 1, 2), (-(2**31) - 1, 0)])
+def test_a_loop_counter_cannot_overflow(bounds):
+    with pytest.raises(stofu.StofuError, match="signed 32-bit"), Kernel().loop(*bounds):
+        pass
+
+
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_an_output_that_is_also_the_input_keeps_the_lanes_left_alone(wave_size):
+    t = Template("zero_above_40", wave_size=wave_size)
+    x, y, is_above = t.input("x"), t.output("y"), t.lane_mask()
+    t.VCmpLtI32(is_above, 40, x)
+    with t.masked(is_above):
+        t.VMovB32(y, 0)
+    result = computed(lambda k, r: k.instantiate(t, x=r, y=r), wave_size=wave_size)
+    assert result.tolist() == [*range(41)] + [0] * 23
+
+
+def test_an_input_may_be_a_register_that_the_template_overwrites():
+    t = Template("increment")
+    x, y = t.input("x"), t.output("y")
+    t.VMovB32(v[5], 1)
+    t.VAddU32(y, x, v[5])
+
+    def write(k, result):
+        k.VMovB32(v[5], 10)
+        k.instantiate(t, x=v[5], y=result)
+
+    assert (computed(write) == 11).all()

@@ -23,9 +23,9 @@ gfx.kernel @k {
   // CHECK-NEXT: logical.VMovB32 vv9, 0x40400000
   // CHECK: logical.VAddF32 v2, vv10, vv9
   logical.instantiate @count(x = 3, y = v2)
-  // The output is also the input, so it is written through a copy.
-  // CHECK: logical.VAddF32 vv11, vv12, v3
-  // CHECK: logical.VMovB32 v3, vv11
+  // The output is also the input, so the input is read from a copy.
+  // CHECK: logical.VMovB32 vv11, v3
+  // CHECK: logical.VAddF32 v3, vv12, vv11
   logical.instantiate @count(x = v3, y = v3)
 }
 // -----
