@@ -3,7 +3,9 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
@@ -18,6 +20,7 @@ AfterPass = Callable[[ModulePass, ModuleOp], None]
 
 # xDSL wants quotes around a value such as `rules.def` or `iota:i32:4`, and people leave them out.
 _STRING_OR_VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"|(?<=[=,])[^\s"{},=]++(?=[\s,}])')
+_HEX = re.compile("0x[0-9a-f]{1,16}", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r'".*"|[\w-]+|[-+]?\d+\.\d*(e[-+]?\d+)?', re.ASCII)
 
 
@@ -40,11 +43,20 @@ def apply_passes(
     """The module must be valid on entry, and is verified on exit."""
     context = make_context()
     for each in passes:
-        each.apply(context, module)
+        _apply(each, context, module)
         for hook in after_each:
             hook(each, module)
     if passes:
         verify(module)
+
+
+def _apply(chosen: ModulePass, context: Context, module: ModuleOp) -> None:
+    try:
+        chosen.apply(context, module)
+    except Exception as error:
+        if isinstance(error, StofuError) or not type(chosen).__module__.startswith("xdsl."):
+            raise
+        raise StofuError(f"xDSL's pass {chosen.name} failed: {error}") from error
 
 
 def verify_after(ran: ModulePass, module: ModuleOp) -> None:
@@ -60,7 +72,8 @@ def parse_passes(text: str) -> list[ModulePass]:
         specs = list(parse_pipeline(_STRING_OR_VALUE.sub(_quoted, text.strip())))
     except ArgSpecParseError as error:
         reason = str(error).strip().splitlines()[-1].strip().lower()
-        raise StofuError(f"cannot read the passes '{text}': {reason}") from None
+        hint = "; put spaces between options" if re.search(r"=[^\s{}]*,[\w-]+=", text) else ""
+        raise StofuError(f"cannot read the passes '{text}': {reason}{hint}") from None
     except (ParseError, ValueError) as error:
         raise StofuError(f"cannot read the passes '{text}': {getattr(error, 'msg', error)}") from None
     return [_instantiate(spec) for spec in specs]
@@ -78,11 +91,24 @@ def _instantiate(spec: ArgSpec) -> ModulePass:
         if (option := spelling.replace("_", "-")) not in known:
             hint = suggestion(option, known) or f"; it takes {', '.join(known) or 'none'}"
             raise StofuError(f"{spec.name} has no option '{spelling}'{hint}")
-        options[option] = values or ((True,) if "bool" in types[option] else ())
+        options[option] = _checked_values(f"{spec.name}'s option '{spelling}'", types[option], values)
     try:
         return kind.from_spec(ArgSpec(kind.name, options))
     except ValueError as error:
         raise StofuError(f"bad options in '{spec}': {error}") from None
+
+
+def _checked_values(what: str, type_name: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """xDSL would take a missing value for the default, and `true` for 1."""
+    if "bool" in type_name:
+        return values or (True,)
+    if not values and "tuple" not in type_name:
+        raise StofuError(f"{what} needs a value")
+    if "int" not in type_name:
+        return values
+    if any(isinstance(value, bool) for value in values):
+        raise StofuError(f"{what} takes an integer")
+    return tuple(int(value, 16) if _HEX.fullmatch(str(value)) else value for value in values)
 
 
 def _find(name: str) -> type[ModulePass]:

@@ -55,10 +55,13 @@ def parse_argument(text: str, seed: int = 0) -> Any:
         raise StofuError(f"argument '{text}': {error.message}") from None
 
 
-def _read(path: str) -> NDArray[Any]:
+def _read(path: str) -> Any:
+    """A file with no dimensions holds a scalar."""
     try:
         # Mapping checks the header's size against the file before anything is allocated.
-        return np.array(np.lib.format.open_memmap(path, mode="r"), order="C")
+        mapped = np.lib.format.open_memmap(path, mode="r")
+        array = np.array(mapped, mapped.dtype.newbyteorder("="), order="C")
+        return array if array.ndim else array[()]
     except OSError as error:
         raise StofuError(f"cannot read the file: {error.strerror}") from None
     except Exception as error:  # the header parser raises several kinds

@@ -17,93 +17,14 @@ from xdsl.printer import Printer
 
 import stofu
 from stofu import files, loading
-from stofu.errors import Location, StofuError, suggestion
-from stofu.passes import PREFIX, _remarks, pass_class, pass_names
+from stofu.errors import Location, StofuError
+from stofu.passes import PREFIX, _remarks
 from stofu.passes.interpret import Interpret
 from stofu.pipeline import AfterPass, apply_passes, parse_passes, verify_after
-from stofu.tools import common, expectations
+from stofu.tools import common, expectations, opt_options
 
 _SEPARATOR = re.compile(r"^[ \t]*(?://|;) -----[ \t]*$", re.MULTILINE)
 _TEXT = ("mlir", "asm")
-# argparse would take the file after `--remap` for its options, so these flags are rewritten first.
-_OPTIONAL_VALUE = ("--check-passes",)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="stofu-opt",
-        description="Reads a kernel, runs passes in the order given, and writes the result.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-        add_help=False,
-    )
-    add = parser.add_argument
-    add("input", nargs="?", default="-", help=".mlir, .s, .hsaco or .bin (default: standard input)")
-    add("-h", "--help", action="store_true", help="show this message")
-    add("-o", "--output", metavar="FILE", default="-", help="replaced only if everything succeeds")
-    add("-f", "--frontend", choices=loading.KINDS, help="the input's kind (default: by its suffix, or mlir)")
-    add("-t", "--target", choices=loading.KINDS, default="mlir", help="the output's kind (default: mlir)")
-    add(
-        "-p",
-        "--passes",
-        action="append",
-        default=[],
-        help="a pipeline: 'lower-logical,remap{vgpr-offset=10}'",
-    )
-    common.add_load_options(parser)
-    add("--split-input-file", action="store_true", help="treat each part between '// -----' lines separately")
-    add(
-        "--verify-diagnostics",
-        action="store_true",
-        help="print errors as output; check expected-error comments",
-    )
-    add("--verify-each", action="store_true", help="verify after every pass")
-    add(
-        "--check-passes", metavar="LAUNCH", help="run --interpret's launch around each pass; stop at a change"
-    )
-    add("--print-op-generic", action="store_true", help="print the generic syntax")
-    add("--print-debuginfo", action="store_true", help="print source locations")
-    add("--print-between-passes", action="store_true", help="print the IR after each pass, on standard error")
-    add("--time-passes", action="store_true", help="print each pass's time, on standard error")
-    add("--remarks", action="store_true", help="say why passes left code alone")
-    return parser
-
-
-def _pass_help() -> str:
-    lines = ['passes (--NAME, or --NAME="option=value option=value"):']
-    for name in pass_names():
-        kind = pass_class(name)
-        options = [option.replace("_", "-") for option in kind.__dataclass_fields__ if option != "name"]
-        summary = (kind.__doc__ or "").strip().partition("\n")[0]
-        lines += [f"  --{name:22}{summary}", *([f"{'':26}options: {', '.join(options)}"] if options else [])]
-    return "\n".join(lines)
-
-
-def _as_pipeline_flags(words: Sequence[str]) -> Iterator[str]:
-    """`--remap=x` becomes `--passes=remap{x}`, which keeps the order of the two spellings."""
-    flags = {f"--{name}" for name in pass_names()}
-    for word in words:
-        flag, _, options = word.partition("=")
-        if flag in flags:
-            yield f"--passes={flag[2:]}{{{options.strip()}}}"
-        else:
-            yield f"{word}=" if word in _OPTIONAL_VALUE else word
-
-
-def _parse_arguments(words: Sequence[str]) -> argparse.Namespace:
-    parser = _parser()
-    arguments, unknown = parser.parse_known_args(list(_as_pipeline_flags(words)))
-    if arguments.help:
-        parser.epilog = _pass_help()
-        parser.print_help()
-        parser.exit()
-    for word in unknown:
-        if not word.startswith("-"):
-            hint = '; write options as --pass="name=value"' if "=" in arguments.input + word else ""
-            raise StofuError(f"stofu-opt reads one file, but got '{arguments.input}' and '{word}'{hint}")
-        known = [*re.findall(r"--[\w-]+", parser.format_help()), *(f"--{name}" for name in pass_names())]
-        raise StofuError(f"unknown option '{word}'{suggestion(word.partition('=')[0], known)}")
-    return arguments
 
 
 class _Job:
@@ -116,11 +37,10 @@ class _Job:
 
     def run(self) -> int:
         outputs, failed = [], False
+        process = self._diagnose if self.arguments.verify_diagnostics else self._compile
         for part in self._parts():
             try:
-                outputs.append(
-                    self._diagnose(part) if self.arguments.verify_diagnostics else self._compile(part)
-                )
+                outputs.append(process(part))
             except StofuError as error:
                 print(error, file=sys.stderr)
                 failed = True
@@ -218,15 +138,14 @@ class _Clock:
 
 
 def _run(argv: Sequence[str] | None) -> int:
-    arguments = _parse_arguments(sys.argv[1:] if argv is None else argv)
+    arguments = opt_options.parse(sys.argv[1:] if argv is None else argv)
     if arguments.remarks:
         logging.basicConfig(format="%(message)s")
         _remarks.LOGGER.setLevel(logging.INFO)
     with files.collector_paused():
         status = _Job(arguments).run()
-        if (
-            argv is None
-        ):  # the process is about to end, and collecting a large module takes a third of the run
+        # The process is about to end, and collecting a large module takes a third of the run.
+        if argv is None:
             gc.freeze()
         return status
 

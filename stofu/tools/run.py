@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,15 +65,15 @@ def _run_file(path: str, options: argparse.Namespace, *, watched: bool = True) -
         stofu.run_passes(module, options.passes if watched else "")
     make_runnable(module)
     kernel = find_kernel(module, options.kernel)
+    if not (options.block or kernel.block_size or "launch" in kernel.attributes):
+        raise StofuError(f"{kernel.symbol} declares no block size; give one, such as --block 64")
     given = {name: getattr(options, name) for name in ("grid", "block", "lds", "abi", "engine", "max_steps")}
     launch = Interpret(**given, args=tuple(options.args), check=(options.check and watched) or None)
     keywords = launch.launch_options(kernel) | {"threads": options.threads, "workgroups": options.workgroup}
     buffers = {position: arg for position, arg in enumerate(keywords["args"]) if arg.ndim}
     expected = _expectations(options, buffers)  # before the run, which may be long
     if watched:
-        trace = (
-            (lambda step: print(step, file=sys.stderr if options.json else None)) if options.trace else None
-        )
+        trace = partial(print, file=sys.stderr if options.json else None) if options.trace else None
         keywords |= {"trace": trace, "watch": options.watch, "count_lines": options.counts}
     start = time.perf_counter()
     with _progress_bar(kernel.symbol, shown=sys.stderr.isatty() and not options.trace) as progress:
@@ -159,7 +160,11 @@ def _findings(findings: Sequence[Finding]) -> list[dict[str, Any]]:
 def _run(options: argparse.Namespace) -> int:
     outcome = _run_builtin(options) if options.builtin else _run_file(options.file, options)
     if options.compare:
-        outcome.expected += _run_file(options.compare, options, watched=False).buffers.items()
+        other = _run_file(options.compare, options, watched=False).buffers
+        if other.keys() != outcome.buffers.keys():
+            message = f"its buffers are the arguments {list(other)}, not {list(outcome.buffers)}"
+            raise StofuError(message, Location(options.compare))
+        outcome.expected += other.items()
     compared = (
         first_mismatch(position, outcome.buffers[position], values, options.rtol, options.atol)
         for position, values in outcome.expected
@@ -182,11 +187,8 @@ def _run_and_explain(options: argparse.Namespace) -> int:
         findings = [*error.earlier, error.finding] if isinstance(error, Trap) else []
         if options.json:
             status = "trap" if findings else "error"
-            print(
-                json.dumps(
-                    {"status": status, "message": str(error), "findings": _findings(findings)}, indent=2
-                )
-            )
+            outcome = {"status": status, "message": str(error), "findings": _findings(findings)}
+            print(json.dumps(outcome, indent=2))
         sys.stderr.writelines(as_text(findings[:-1]))
         raise
 

@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from stofu.tools import common
 
@@ -15,6 +16,11 @@ arguments:
 
 example:
   stofu-run add.s a.npy b.npy zeros:f32:1024 i32:1024 --grid 4 --block 256 --expect 2=sum.npy"""
+
+_FOR_FILES = (
+    *("kernel", "grid", "block", "lds", "abi", "workgroup", "compare", "trace", "watch", "counts"),
+    *("passes", "arch", "defs", "wave-size"),
+)
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -60,21 +66,11 @@ def parse(words: Sequence[str] | None) -> argparse.Namespace:
     arguments = parser.parse_intermixed_args(words)
     if bool(arguments.file) == bool(arguments.builtin):
         parser.error("give either a file or --builtin")
-    for name in (
-        "kernel",
-        "grid",
-        "block",
-        "lds",
-        "abi",
-        "workgroup",
-        "compare",
-        "trace",
-        "watch",
-        "counts",
-        "passes",
-    ):
-        if arguments.builtin and getattr(arguments, name):
+    for name in _FOR_FILES:
+        if arguments.builtin and getattr(arguments, name.replace("-", "_")):
             parser.error(f"--builtin does not take --{name}")
+    if arguments.watch and not arguments.trace:
+        parser.error("--watch needs --trace")
     return arguments
 
 
@@ -93,31 +89,14 @@ def _add_launch(group: argparse._ArgumentGroup) -> None:
 
 def _add_results(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    add(
-        "--save",
-        type=_for_argument,
-        action="append",
-        default=[],
-        metavar="N=FILE",
-        help="write buffer N as .npy",
-    )
-    add(
-        "--expect",
-        type=_for_argument,
-        action="append",
-        default=[],
-        metavar="N=ARGUMENT",
-        help="check buffer N",
-    )
+    add_for_buffer = partial(add, type=_for_argument, action="append", default=[])
+    add_for_buffer("--save", metavar="N=FILE", help="write buffer N as .npy")
+    add_for_buffer("--expect", metavar="N=ARGUMENT", help="check buffer N")
     add("--compare", metavar="FILE", help="expect every buffer to match this other kernel's")
     add("--rtol", type=_tolerance, default=0.0, help="relative tolerance (default: 0)")
     add("--atol", type=_tolerance, default=0.0, help="absolute tolerance (default: 0)")
     add("--check", action="store_true", help="find missing waits, races and undefined values")
-    add(
-        "--trace",
-        action="store_true",
-        help="print one wave's instructions and the registers that they change",
-    )
+    add("--trace", action="store_true", help="print one wave's instructions and the registers they change")
     add("--watch", type=_wave, metavar="X[,Y[,Z]][:WAVE]", help="the wave to trace (default: the first)")
     add("--counts", action="store_true", help="print how often each line ran")
     add("--json", action="store_true", help="print the outcome as JSON")

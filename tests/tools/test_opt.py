@@ -140,3 +140,22 @@ def test_help_lists_passes_and_their_options(opt, capfd):
     with pytest.raises(SystemExit):
         opt("--help")
     assert "options: vgpr-offset, sgpr-offset" in capfd.readouterr().out
+
+
+def test_an_offset_may_be_hexadecimal(opt):
+    assert "v_add_nc_u32 v17, v17, 1" in opt("--lower-logical", "--remap=vgpr-offset=0x10", TINY_ADD)[1]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--remap=vgpr-offset", "needs a value"),
+        ("--remap=vgpr-offset=true", "takes an integer"),
+        ("--remap=vgpr-offset=1,sgpr-offset=8", "put spaces between options"),
+        ("--check-passes={block=4}", "without braces"),
+        ("--passes=mlir-opt{executable=not-installed}", "xDSL's pass mlir-opt failed"),
+    ],
+)
+def test_malformed_options_are_explained(opt, flag, message):
+    status, _, err = opt(flag, TINY_ADD)
+    assert status == 1 and message in err

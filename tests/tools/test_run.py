@@ -95,3 +95,20 @@ def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     assert "100%" in run(*FOUR)[2]
+
+
+def test_a_file_may_be_big_endian_or_hold_a_scalar(run):
+    np.save("a.npy", np.arange(4, dtype=">i4"))
+    np.save("null.npy", np.uint64(0))
+    assert run("k.mlir", "a.npy", *FOUR[2:], "--expect", "1=values:i32:1,2,3,4")[0] == 0
+    status, _, err = run("k.mlir", "null.npy", *FOUR[2:])
+    assert status == 1 and "address 0x0" in err
+
+
+def test_compared_kernels_must_have_the_same_buffers(run):
+    for name, args in {"one": '"zeros:i32:4"', "two": '"zeros:i32:4", "zeros:i32:4"'}.items():
+        launch = f"launch = {{block = 4, args = [{args}]}}"
+        Path(f"{name}.mlir").write_text(f"gfx.kernel @k attributes {{{launch}}} {{\n gfx.s_endpgm\n}}")
+    for first, second in ("one", "two"), ("two", "one"):
+        status, _, err = run(f"{first}.mlir", "--compare", f"{second}.mlir")
+        assert status == 1 and f"{second}.mlir: error: its buffers" in err
