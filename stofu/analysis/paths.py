@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from stofu.analysis.control_flow import Block, ControlFlow, reverse_postorder
 from stofu.analysis.listing import Obstacle
+from stofu.analysis.repeated_tests import RepeatedTests
 from stofu.dialects.code import KernelOp
 from stofu.dialects.instructions import GfxOp
 from stofu.isa.resolved import Resolved
@@ -55,6 +56,8 @@ class _Node:
     flow: ControlFlow
     block: Block
     stack: _Stack
+    known: bool | None
+    """The outcome of a test that is about to be repeated."""
     successors: list[_Node] = field(default_factory=list)
     predecessors: list[_Node] = field(default_factory=list)
     skips_call: bool = False
@@ -89,12 +92,14 @@ class _Worklist:
 class Paths:
     """Every block of these functions is on a path: code that nothing reaches starts one of its own."""
 
-    def __init__(self, flows: Sequence[ControlFlow]):
+    def __init__(self, flows: Sequence[ControlFlow], *, prune: bool = False):
+        """With `prune`, a path that answers one test in two ways is left out."""
         self.flows = flows
+        self._tests = {flow: RepeatedTests(flow) for flow in flows if prune}
         self.not_followed: dict[Obstacle, None] = {}
         """The calls and jumps to other code that these paths step over or end at."""
         self._entries = _entries(flows)
-        self._nodes: dict[tuple[Block, _Stack], _Node] = {}
+        self._nodes: dict[tuple[Block, _Stack, bool | None], _Node] = {}
         self._unlinked: list[_Node] = []
         self._reached: set[Block] = set()
         self._copied = 0
@@ -163,11 +168,11 @@ class Paths:
             for successor in node.successors:
                 successor.predecessors.append(node)
 
-    def _node(self, flow: ControlFlow, block: Block, stack: _Stack) -> _Node:
-        node = self._nodes.get((block, stack))
+    def _node(self, flow: ControlFlow, block: Block, stack: _Stack, known: bool | None = None) -> _Node:
+        node = self._nodes.get((block, stack, known))
         if node is None:
-            node = self._nodes[block, stack] = _Node(flow, block, stack)
-            self._copied += len(block.span) if block in self._reached else 0
+            node = self._nodes[block, stack, known] = _Node(flow, block, stack, known)
+            self._copied += len(block.span) if stack and block in self._reached else 0
             self._reached.add(block)
             self._unlinked.append(node)
         return node
@@ -179,6 +184,9 @@ class Paths:
             return
         if block.returns:
             yield from self._returns(node)
+        elif flow in self._tests:
+            for successor, known in self._tests[flow].successors(block, node.known):
+                yield self._node(flow, successor, stack, known)
         else:
             yield from (self._node(flow, successor, stack) for successor in block.successors)
         for symbol in block.outside:

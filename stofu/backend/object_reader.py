@@ -16,6 +16,7 @@ from xdsl.ir import Operation
 from stofu.backend import descriptor, disassembly, recovery, target_id
 from stofu.backend.disassembly import Piece
 from stofu.backend.elf import constants
+from stofu.backend.elf.bundle import unbundled
 from stofu.backend.layout import code_padding
 from stofu.backend.listing import Listing, build_module
 from stofu.backend.placement import GOT
@@ -26,7 +27,7 @@ from stofu.dialects.locations import file_location
 from stofu.dialects.sections import DESCRIPTOR_BYTES, AlignOp, BytesOp, DataOp, DescriptorOp, FillOp, SymbolOp
 from stofu.errors import StofuError
 from stofu.isa.expression import Expression, Name, apply, format_expression, wrap
-from stofu.isa.target import Target
+from stofu.isa.target import DEFAULT_TARGET, Target
 
 if TYPE_CHECKING:
     from stofu.backend.elf.reader import Contents, Relocation, Section, Symbol
@@ -46,7 +47,7 @@ def read_object(
 ) -> ModuleOp:
     from stofu.backend.elf.reader import read
 
-    contents = read(data)
+    contents = read(unbundled(data, target.name if target else DEFAULT_TARGET))
     target = target_id.target_for(contents.processor, target, defs)
     target.require("Encode")
     return build_module(_Importer(contents, target, name).listing, target, None, name)

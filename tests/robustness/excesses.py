@@ -1,4 +1,4 @@
-"""Input far past each limit in docs/limits.md. Run as a program, this prints each error under a memory cap."""
+"""Input far past each limit in docs/limits.md. As a program, it prints each error under a memory cap."""
 
 import json
 import os

@@ -9,7 +9,8 @@ from tests.robustness import samples
 from tests.support import llvm, snippets
 
 PADDED = """start: s_mov_b32 s0, 0x12345 | v_cmp_eq_u32 vcc_lo, v0, v1 | middle: .long 7
-    .if middle - start == 12 | s_nop 1 | .endif | .rept (64 - (. - start) % 64) / 4 | s_nop 2 | .endr | s_endpgm"""
+    .if middle - start == 12 | s_nop 1 | .endif
+    .rept (64 - (. - start) % 64) / 4 | s_nop 2 | .endr | s_endpgm"""
 
 
 def test_conditions_and_repeats_measure_earlier_code():
@@ -46,6 +47,48 @@ def test_no_part_of_an_unknown_instruction_is_taken_for_another():
     assert [each.rule for each in stofu.lint(module)] == ["not-checked"]
 
 
+@llvm.required
+def test_an_offload_bundle(tmp_path):
+    source = tmp_path / "k.hip"
+    source.write_text('extern "C" __attribute__((global)) void k(int *out) { *out = 7; }')
+    command = "clang-22 --cuda-device-only -nogpuinc -nogpulib -O2 --offload-arch=gfx1200,gfx1201,gfx1100"
+    bundle = llvm.run(*command.split(), "-c", source, "-o", "-")
+    assert samples.result(stofu.loads(bundle, "hsaco"))[:2] == [7, 0]
+    assert "gfx1200" in stofu.to_asm(stofu.loads(bundle, "hsaco", arch="gfx1200"))
+    with pytest.raises(stofu.StofuError, match="has code for gfx1100, gfx1200, gfx1201"):
+        stofu.loads(bundle, "hsaco", arch="gfx942")
+    for length in (30, 100, len(bundle) - 2000):
+        with pytest.raises(stofu.StofuError, match="truncated"):
+            stofu.loads(bundle[:length], "hsaco")
+
+
+SKIPS = """s_cmp_eq_u32 s4, 0 | s_cbranch_scc1 shadow | global_load_b32 v1, v0, s[0:1] | shadow: {between}
+    s_cmp_eq_u32 s4, {limit} | s_cbranch_scc{taken} last | s_wait_loadcnt 0 | last: v_mov_b32 v1, 0 | s_endpgm"""
+
+
+@pytest.mark.parametrize(
+    ("between", "limit", "taken", "errors"),
+    [
+        ("s_cmp_eq_u32 s5, 1 | s_cbranch_scc1 on | s_mov_b32 s5, 1 | on:", 0, 1, 0),
+        ("", 0, 0, 1),
+        ("", 1, 1, 1),
+        ("s_mov_b32 s4, 0", 0, 1, 1),
+        ("s_movreld_b32 s2, 0", 0, 1, 1),
+        ("s_cbranch_execz away | back:", 0, 1, 1),
+    ],
+)
+def test_a_wait_that_is_skipped_only_with_its_load(between, limit, taken, errors):
+    text = SKIPS.format(between=between, limit=limit, taken=taken)
+    text += "| away: s_mov_b32 s4, 0 | s_branch back" if "away" in between else ""
+    assert [severity for _, severity, _ in snippets.found(text)].count("error") == errors
+
+
+def test_an_outcome_is_forgotten_after_its_second_test():
+    text = """s_cmp_eq_u32 s4, 0 | s_cbranch_scc0 end | again: global_load_b32 v1, v0, s[0:1]
+        s_cmp_eq_u32 s4, 0 | s_mov_b32 s4, 1 | s_cbranch_scc1 again | v_mov_b32 v2, v1 | end: s_endpgm"""
+    assert ("missing-wait", "error", (7, 3)) in snippets.found(text)
+
+
 def test_padding_after_a_trap_is_not_code():
     text = snippets.function("f", "s_trap 2") + ".fill 8, 1, 0 |" + snippets.kernel("k", "s_endpgm")
     assert snippets.found(text) == []
@@ -60,7 +103,8 @@ def test_a_pointer_to_another_file_loads_but_does_not_link():
 
 def test_an_object_whose_address_sums_were_scheduled_apart():
     apart = """s_getpc_b64 s[8:9] | s_cbranch_execz next | next: s_sext_i32_i16 s10, s9 | s_mov_b32 s11, s8
-        s_add_co_u32 s6, s11, bias@rel32@lo+16 | s_getpc_b64 s[8:9] | s_add_co_ci_u32 s7, s10, bias@rel32@hi+28"""
+        s_add_co_u32 s6, s11, bias@rel32@lo+16 | s_getpc_b64 s[8:9]
+        s_add_co_ci_u32 s7, s10, bias@rel32@hi+28"""
     before, _, rest = samples.ASSEMBLY.partition("  s_getpc_b64")
     text = before + "\n".join(snippets.lines(apart)) + rest.partition("hi+12")[2]
     module = stofu.loads(stofu.to_code_object(stofu.loads(text, "asm")), "hsaco")

@@ -31,7 +31,7 @@ def lint(module: ModuleOp) -> list[Finding]:
     except StofuError as error:
         raise error.at(location_of(module)) from None
     with collector_paused():
-        paths = Paths([ControlFlow(code) for code in code_in(module)])
+        paths = Paths([ControlFlow(code) for code in code_in(module)], prune=True)
         suppressions = Suppressions(module)
         problems = chain(*(check(paths) for check in _CHECKS), suppressions.problems)
         return to_findings(module, paths.flows, [each for each in problems if not suppressions.covers(each)])

@@ -71,8 +71,6 @@ class Contents:
 
 
 def read(data: bytes) -> Contents:
-    if data.startswith((b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")):
-        raise StofuError("this is an offload bundle; take the code object out with clang-offload-bundler")
     if not data.startswith(b"\x7fELF"):
         raise StofuError("this is not a code object: it does not start as an ELF file does")
     if len(data) < _HEADER_BYTES:
