@@ -32,6 +32,9 @@ def wait_counts(target: Target, resolved: Resolved) -> dict[str, int]:
     bits = immediate(resolved) if names else None
     if bits is None:
         return {}
+    parts = target.definitions.types[resolved.arguments[0].slot.kind].calls
+    if parts.keys() >= set(names):  # a combined wait, whose operand names each counter's bits
+        return {name: parts[name][0].bits.take(bits) for name in names}
     counts = [bits] if len(names) == 1 else [bits >> _FIRST_FIELD_SHIFT & _FIELD_MASK, bits & _FIELD_MASK]
     return dict(zip(names, counts, strict=True))
 

@@ -115,7 +115,8 @@ def check_setting(arch: Arch, name: str, value: int) -> None:
     if name not in table:
         raise StofuError(f"{arch.name} has no descriptor setting '{name}'{suggestion(name, table)}")
     limits = {"next_free_vgpr": arch.max_wave_vgpr, "next_free_sgpr": arch.max_sgpr}
-    if not 0 <= value <= (limit := limits.get(name, 2 ** table[name].width - 1)):
+    limit = limits.get(name, 2 ** table[name].width - 1)
+    if not 0 <= value <= limit:
         raise StofuError(f"the descriptor's {name} must be between 0 and {limit}, not {value}")
 
 
@@ -138,6 +139,20 @@ def _declared(kernel: KernelOp) -> dict[str, int]:
         descriptor is None or kernel.wave_size == 64
     ):
         values["wavefront_size32"] = int(kernel.wave_size == 32)
+    return _checked(kernel, values)
+
+
+def _checked(kernel: KernelOp, values: dict[str, int]) -> dict[str, int]:
+    arch = target_of(kernel).arch
+    try:
+        for name, value in values.items():
+            check_setting(arch, name, value)
+        if values.get("user_sgpr_count", 99) < (needed := _user_sgprs(values)):
+            raise StofuError(f"the descriptor enables {needed} user SGPRs, more than its user_sgpr_count")
+        if values.get("accum_offset", 4) not in range(4, arch.max_vgpr + 1, 4):
+            raise StofuError(f"the descriptor's accum_offset must be a multiple of 4 up to {arch.max_vgpr}")
+    except StofuError as error:
+        raise error.at(location_of(kernel)) from None
     return values
 
 
@@ -145,18 +160,7 @@ def stated_settings(kernel: KernelOp) -> dict[str, int]:
     """The settings that assembly must state for the kernel, checked."""
     arch, values = target_of(kernel).arch, _declared(kernel)
     if {"next_free_vgpr", "next_free_sgpr", "accum_offset"} & _table(arch).keys() - values.keys():
-        values = _counts(kernel, {}) | values
-    try:
-        for name, value in values.items():
-            check_setting(arch, name, value)
-        if values.get("user_sgpr_count", 99) < (needed := _user_sgprs(values)):
-            raise StofuError(f"the descriptor enables {needed} user SGPRs, more than its user_sgpr_count")
-        if values.get("accum_offset", 4) not in range(4, arch.max_vgpr + 1, 4):
-            raise StofuError(
-                f"the descriptor's accum_offset must be a multiple of 4, from 4 to {arch.max_vgpr}"
-            )
-    except StofuError as error:
-        raise error.at(location_of(kernel)) from None
+        values = _checked(kernel, _counts(kernel, {}) | values)
     return {name: values[name] for name in _table(arch) if name in values}
 
 
@@ -273,10 +277,13 @@ def _counts(kernel: KernelOp, former: Mapping[str, int]) -> dict[str, int]:
     operands = distinct_operands(op for code in reachable for op in code.body.ops)
     ends = register_ends([each for each in operands if isinstance(each, Register)] + entry_registers(kernel))
     counts = {"next_free_vgpr": ends["v"], "next_free_sgpr": ends["s"]}
-    if "accum_offset" in _table(target_of(kernel).arch):
+    arch, flags = target_of(kernel).arch, flags.union(*map(_flags, reachable[1:]))
+    if "RegisterMode" in flags and arch.reachable_vgprs > arch.max_vgpr and "next_free_vgpr" not in former:
+        counts["next_free_vgpr"] = arch.reachable_vgprs  # operands show only the low bits of their numbers
+    if "accum_offset" in _table(arch):
         counts["accum_offset"] = -(-ends["v"] // 4) * 4
         counts["next_free_vgpr"] = counts["accum_offset"] + ends["a"] if ends["a"] else ends["v"]
-    if "IndirectRegister" in flags.union(*map(_flags, reachable[1:])):  # its operands do not show its reach
+    if "IndirectRegister" in flags:  # its operands do not show its reach
         return {name: max(count, former.get(name, 0)) for name, count in counts.items()}
     return counts
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from stofu.isa.spec import Form, Slot, Spec
 from stofu.isa.target import Target
-from stofu.isa.verify.fit import takes_signs
+from stofu.isa.verify.fit import source_modifiers_of
 from stofu.isa.verify.plans import suffix_of
 
 Data = dict[str, Any]
@@ -77,5 +77,5 @@ def _describe_slot(slot: Slot, form: Form) -> Data:
         "bits": None if slot.lane_mask else slot.bits,
         "dtype": slot.dtype,
         "options": sorted(slot.options | ({"RW"} if slot.read_write else set())),
-        "modifiers": sorted(form.source_modifiers) if has_bits and takes_signs(slot) else [],
+        "modifiers": sorted(source_modifiers_of(slot, form.source_modifiers)) if has_bits else [],
     }

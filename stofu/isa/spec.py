@@ -55,6 +55,11 @@ class Arch:
         most = self.vgpr_alignment if bank in ("v", "a") else self.sgpr_alignment
         return min(most, 1 << (count - 1).bit_length())
 
+    @property
+    def reachable_vgprs(self) -> int:
+        """More than `max_vgpr` where a mode supplies the high bits of register numbers."""
+        return max(self.max_vgpr, self.max_wave_vgpr - self.max_agpr)
+
     def limit(self, bank: str) -> int:
         """How many registers the bank has."""
         return {"v": self.max_vgpr, "s": self.max_sgpr, "a": self.max_agpr, "ttmp": 16}.get(bank, 0)

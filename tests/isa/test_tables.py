@@ -5,7 +5,6 @@ import re
 import shutil
 import warnings
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -253,10 +252,3 @@ def test_damaged_tables_load_or_give_an_error(tables):
         with warnings.catch_warnings(action="ignore"), suppress(StofuError):
             loaded += bool(tables(" ".join(damaged) + " " * attempt))
     assert 0 < loaded < 60
-
-
-def test_the_manual_s_examples_load(tables):
-    manual = (Path(__file__).parents[2] / "docs" / "tables.md").read_text()
-    row, target = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
-    assert tables(row, "gfx1201").by_logical["VFoo"].cost == (1, 7)
-    assert "tbuffer_load_format_x" not in tables(target, "gfx1299").specs

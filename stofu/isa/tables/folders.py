@@ -93,13 +93,27 @@ def _arch_records(layer: Layer) -> list[Record]:
     return [Record.of(node) for node in layer if node.name == "DEF_ARCH"]
 
 
+def _is_whole_target(layer: Layer) -> bool:
+    """StinkyTofu's layout: a `DEF_ARCH` with a version and no parent, at the head of a file of formats."""
+    with_formats = {id(node.source) for node in layer if node.name == "DEF_FORMAT"}
+    return any(
+        "major" in record.keys and "extends" not in record.keys and id(record.source) in with_formats
+        for record in _arch_records(layer)
+    )
+
+
+def _target_layers(name: str, folders: Sequence[Folder]) -> list[Layer]:
+    layers = [folder.target(name) for folder in folders]
+    return layers[max((n for n, layer in enumerate(layers) if n and _is_whole_target(layer)), default=0) :]
+
+
 def layers_of(name: str, folders: Sequence[Folder]) -> list[Layer]:
     """Shared files, then each target that `name` extends, oldest first, then the loose files."""
     known = target_names(folders)
     folders = [built_in(), *folders]
     chain = [name]
     while True:
-        records = [record for folder in folders for record in _arch_records(folder.target(chain[0]))]
+        records = [record for layer in _target_layers(chain[0], folders) for record in _arch_records(layer)]
         parents = [record.keys["extends"] for record in records if "extends" in record.keys]
         if not parents:
             break
@@ -109,6 +123,6 @@ def layers_of(name: str, folders: Sequence[Folder]) -> list[Layer]:
         chain.insert(0, parent)
     return [
         *(folder.shared for folder in folders),
-        *(folder.target(each) for each in chain for folder in folders),
+        *(layer for each in chain for layer in _target_layers(each, folders)),
         *(folder.loose for folder in folders if not folder.loose_target),
     ]

@@ -111,11 +111,18 @@ class RowBuilder:
         first = self._form(settings, settings, slots, opcode)
         if not settings.text("promotedFormat"):
             return (first,)
-        promoted = Settings(self.ancestry(settings.last["promotedFormat"]))
+        promoted = Settings(self.ancestry(self._format_named(settings.last["promotedFormat"])))
         offset = settings.integer("promotedOp")
         opcode = None if opcode is None or offset is None else opcode + offset
         second = self._form(settings, promoted, self._promoted_slots(settings, promoted, slots), opcode)
         return replace(first, suffix="e32"), replace(second, suffix="e64"), *self._sdwa_form(settings)
+
+    def _format_named(self, name: Entry) -> Entry:
+        """StinkyTofu's tables name a promoted format by its microcode."""
+        if name.text() in self._formats:
+            return name
+        users = (each for each, own in self._formats.items() if own[0].text("microcode") == name.text())
+        return name._replace(value=next(users, name.value))
 
     def _sdwa_form(self, settings: Settings) -> list[Form]:
         """The row's types, patches and modifiers, on the operands and modifiers of its `.sdwaFormat`."""

@@ -80,6 +80,13 @@ def takes_signs(slot: Slot) -> bool:
     return not slot.is_destination and slot.kind != "simm32" and (typed or "NEG" in slot.options)
 
 
+def source_modifiers_of(slot: Slot, taken: frozenset[str]) -> frozenset[str]:
+    """Of those that a form takes, a float source has `neg` and `abs`, and an integer one `sext`."""
+    if slot.is_destination or slot.lane_mask:
+        return frozenset()
+    return taken - {"sext"} if takes_signs(slot) else taken & {"sext"}
+
+
 def reading_of(slot: Slot, mixed: bool) -> Reading:
     """How numbers are spelt in the slot. For a few, LLVM's idea of the type is not the hardware's."""
     if mixed or "F16" in slot.options:
@@ -122,12 +129,10 @@ class Fitter(dict[Operand, Fit]):
             return self._plain(operand)
         if isinstance(operand.operand, Symbolic):
             raise StofuError("is a label or an undefined symbol, so it cannot take neg or abs")
-        is_integer = not (self.slot.is_destination or self.slot.lane_mask or takes_signs(self.slot))
-        if operand.sext and not (is_integer and "sext" in self._setting.signs):
-            raise StofuError("cannot take sext, which is for the integer sources of SDWA")
-        for sign in ("neg", "abs"):
-            if getattr(operand, sign) and not (sign in self._setting.signs and takes_signs(self.slot)):
-                raise StofuError(f"cannot take {sign}")
+        allowed = source_modifiers_of(self.slot, self._setting.signs)
+        for name in ("sext", "neg", "abs"):
+            if getattr(operand, name) and name not in allowed:
+                raise StofuError(f"cannot take {name}")
         if self._setting.sign_bits:
             argument, marks = self._plain(operand.operand)
             if isinstance(argument.operand, Fields) or _is_high_word(argument):
@@ -186,7 +191,7 @@ class Fitter(dict[Operand, Fit]):
     def _code(self, register: Register) -> int:
         bank, arch = register.bank, self._known.arch
         limit = arch.limit(bank)
-        if register.index < 0 or register.end > limit:
+        if not 0 <= register.index < limit or register.end > (arch.reachable_vgprs if bank == "v" else limit):
             have = f"{bank}0 to {bank}{limit - 1}" if limit else "no such registers"
             raise StofuError(f"is out of range: {arch.name} has {have}")
         alignment = self._type.alignment or arch.alignment(bank, register.count)
