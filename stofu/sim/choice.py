@@ -8,15 +8,28 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
+from functools import lru_cache
 
 from stofu.sim.dispatch import Dispatch
-from stofu.sim.ir.block import Block
+from stofu.sim.ir.block import Block, Routine
+from stofu.sim.ir.value import Value, in_order
 from stofu.sim.jit.host import why_unavailable
 
 # Rough costs in microseconds. Only their ratios matter.
-_NUMPY_BLOCK, _NUMPY_INSTRUCTION, _NUMPY_WAVE_INSTRUCTION = 4.0, 1.5, 0.02
-_NUMPY_WEIGHTS = {"WMMA": 150, "Atomic": 60, "Load": 8, "Store": 8, "Transcendental": 8}
-_JIT_LOAD, _JIT_START, _JIT_INSTRUCTION, _JIT_LAUNCH = 120_000, 40_000, 400, 500
+_NUMPY_BLOCK, _NUMPY_VALUE, _NUMPY_WAVE_VALUE = 4.0, 1.0, 0.008
+_NUMPY_WEIGHTS = {
+    "matrix": 250,
+    "callback": 250,
+    "atomic": 150,
+    "load": 12,
+    "store": 12,
+    "sin": 30,
+    "exp2": 8,
+    "log2": 8,
+}
+_FMA_WEIGHTS = {32: 15, 64: 100}
+_JIT_LOAD, _JIT_START, _JIT_VALUE, _JIT_LAUNCH = 120_000, 40_000, 100, 500
+_FREE = frozenset({"constant", "parameter", "register", "result", "view"})
 
 
 @dataclass
@@ -38,7 +51,8 @@ class Choice:
         self._spent = 0.0
         is_loaded = remember and "llvmlite.binding" in sys.modules
         self._compile_cost = _JIT_START + (0 if is_loaded else _JIT_LOAD) - self._history.lost
-        self._weights: dict[int, int] = {}
+        self._weights: dict[int, tuple[int, int]] = {}
+        """Of all of a block's values, and of those with one for each lane."""
 
     @property
     def compiled(self) -> bool:
@@ -47,10 +61,13 @@ class Choice:
     def should_switch(self, block: Block, waves: int) -> bool:
         """After NumPy has run a block."""
         if block.place not in self._weights:
-            self._weights[block.place] = sum(_weight(each.resolved.flags) for each in block.instructions)
-            self._compile_cost += len(block.instructions) * _JIT_INSTRUCTION
-        each_instruction = _NUMPY_INSTRUCTION + waves * _NUMPY_WAVE_INSTRUCTION
-        self._spent += _NUMPY_BLOCK + self._weights[block.place] * each_instruction
+            roots = [*block.effects, block.next, *block.writes.values()]
+            values = [each for each in in_order(roots) if each.op not in _FREE]
+            varying = [each for each in values if each.varying]
+            self._weights[block.place] = sum(map(_weight, values)), sum(map(_weight, varying))
+            self._compile_cost += len(values) * _JIT_VALUE
+        total, by_lane = self._weights[block.place]
+        self._spent += _NUMPY_BLOCK + total * _NUMPY_VALUE + by_lane * waves * _NUMPY_WAVE_VALUE
         self._steps_left -= len(block.instructions)
         pays = self._spent * self.dispatch.count > self._compile_cost * self.begun
         if (pays or self._steps_left < 0) and not why_unavailable():
@@ -62,5 +79,15 @@ class Choice:
         self._history.lost += max(self._spent - _JIT_LAUNCH, 0)
 
 
-def _weight(flags: frozenset[str]) -> int:
-    return max((_NUMPY_WEIGHTS.get(flag, 1) for flag in flags), default=1)
+@lru_cache(maxsize=256)
+def _routine_weight(routine: Routine) -> int:
+    return sum(_weight(each) for each in in_order(routine.results) if each.op not in _FREE)
+
+
+def _weight(value: Value) -> int:
+    """In additions, on NumPy."""
+    if value.op == "call":
+        return _routine_weight(value.detail)
+    if value.op == "fma":
+        return _FMA_WEIGHTS[value.type.bits]
+    return _NUMPY_WEIGHTS.get(value.detail.kind if value.op == "access" else value.op, 1)

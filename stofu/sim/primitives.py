@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from stofu.sim.ir.block import Routine
 from stofu.sim.ir.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Array, Type, type_of
 from stofu.sim.ir.value import (
     FALSE,
@@ -131,10 +132,21 @@ exp2, log2, sin = (_of_float(op, F64) for op in ("exp2", "log2", "sin"))
 def fma(a: Value, b: Like, c: Like) -> Value:
     """`a * b + c`, rounded once."""
     b, c = typed(b, a.type), typed(c, a.type)
-    if a.type is F16:
-        # A double holds every such sum exactly, except those too lopsided to lie near a tie.
-        return (a.to(F64) * b.to(F64) + c.to(F64)).to(F16)
-    return apply("fma", a.type, a, b, c)
+    if a.type is not F16:
+        return apply("fma", a.type, a, b, c)
+    if a.varying or b.varying or c.varying:
+        return results_of("call", (a, b, c), [F16], True, _FMA_OF_HALVES)[0]
+    return _fma_of_halves(a, b, c)
+
+
+def _fma_of_halves(a: Value, b: Value, c: Value) -> Value:
+    """A double holds every such sum exactly, except those too lopsided to lie near a tie."""
+    return (a.to(F64) * b.to(F64) + c.to(F64)).to(F16)
+
+
+# Shared, since LLVM's time grows with the square of the number of copies in a block.
+_HALVES = tuple(Value("parameter", F16, (), True, index) for index in range(3))
+_FMA_OF_HALVES = Routine(_HALVES, (_fma_of_halves(*_HALVES),))
 
 
 def lookup(table: tuple[int, ...], index: Value, type: Type) -> Value:

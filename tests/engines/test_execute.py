@@ -59,10 +59,17 @@ def test_auto_compiles_a_kernel_that_is_launched_again_and_again(jit_runs):
     assert jit_runs[-1] == 0
 
 
+def test_auto_weighs_what_is_slow_on_numpy(jit_runs):
+    run("v_add_f64 v[2:3], v[2:3], v[0:1];" * 200, "auto", show="v2", grid=2000, threads=1)
+    assert jit_runs == []
+    run("v_fma_f64 v[2:3], v[2:3], v[4:5], 1.0;" * 200, "auto", show="v2", grid=2000, threads=1)
+    assert len(jit_runs) == 1
+
+
 def test_without_llvmlite(jit_runs, monkeypatch):
     for user in (executing, choice):
         monkeypatch.setattr(user, "why_unavailable", lambda: "it needs llvmlite")
-    monkeypatch.setattr(choice, "_JIT_INSTRUCTION", -(10**6))
+    monkeypatch.setattr(choice, "_JIT_VALUE", -(10**6))
     same(run("v_mov_b32 v1, 5", "auto"), 5)
     assert jit_runs == []
     with pytest.raises(stofu.StofuError, match="it needs llvmlite"):

@@ -12,7 +12,7 @@ from stofu.sim.ir.value import TRUE, Value, constant
 from stofu.sim.memory import PRIVATE_APERTURE, SHARED_APERTURE
 from stofu.sim.primitives import LANE, maximum, minimum
 from stofu.sim.registers import M0
-from stofu.sim.translate.descriptors import Descriptor, less
+from stofu.sim.translate.descriptors import less, records_of
 from stofu.sim.translate.operands import field, read_bits, read_words
 from stofu.sim.translate.wave import Wave
 
@@ -98,13 +98,13 @@ def _scalar(wave: Wave, resolved: Resolved, offset: int) -> Target:
 
 
 def _buffer(wave: Wave, resolved: Resolved, offset: int) -> Target:
-    descriptor = Descriptor(read_words(wave, field(resolved, "rsrc")))
+    low, high, count, flags = read_words(wave, field(resolved, "rsrc"))
     vector, scalar = read_words(wave, field(resolved, "vaddr")), _word(wave, resolved, "soffset")
-    descriptor.require_defined(wave, access_size(resolved), scalar)
-    record = descriptor.record(vector[0] if "idxen" in resolved.modifiers else _ZERO)
+    records = records_of(high, count, flags, vector[0] if "idxen" in resolved.modifiers else _ZERO, scalar)
+    records.require_defined(wave, access_size(resolved))
     position = (vector[-1] if "offen" in resolved.modifiers else _ZERO) + offset
-    address = Address(*descriptor.base).plus(scalar).plus(descriptor.distance(record, position))
-    return Target(Space.GLOBAL, address, wave.active, descriptor.room(record, position, scalar))
+    address = Address(low, high & 0xFFFF).plus(scalar).plus(records.distance(position))
+    return Target(Space.GLOBAL, address, wave.active, records.room(position))
 
 
 def access_size(resolved: Resolved) -> int:

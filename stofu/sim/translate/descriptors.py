@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 from stofu.sim.ir.types import U32
 from stofu.sim.ir.value import Value, constant, select
 from stofu.sim.primitives import LANE, maximum
 from stofu.sim.translate.wave import Wave
+
+_STRIDE_SHIFTS = constant(0x5320, U32)  # a nibble for each stride scale: times 1, 4, 8 and 32
 
 
 def less(a: Value, b: Value) -> Value:
@@ -15,44 +17,47 @@ def less(a: Value, b: Value) -> Value:
     return maximum(a, b) - b
 
 
-class Descriptor:
-    def __init__(self, words: Sequence[Value]):
-        low, high, self.records, flags = words
-        self.base = low, high & 0xFFFF
-        scale = flags >> 18 & 3  # times 1, 4, 8 or 32
-        self.stride = (high >> 16 & 0x3FFF) << (constant(0x5320, U32) >> scale * 4 & 7)
-        self._swizzle = high >> 30
-        self._element = select(self._swizzle == 3, 16, 4)
-        self._interleaved = select(self._swizzle == 0, 1, constant(8, U32) << (flags >> 21 & 3))
-        """How many records' elements alternate in memory. A linear buffer is the case of one."""
-        self._adds_lane = flags >> 23 & 1
-        self._range_check = flags >> 28 & 3  # OOB_SELECT
-        self._is_bound = (flags & (0x3F << 12 | 1 << 23)) != 0  # it has a format, or adds the lane id
-        self._is_image = flags >> 30 != 0
+class Records:
+    """Each lane's record in a buffer: all of an address but the offset within it."""
 
-    def require_defined(self, wave: Wave, size: int, soffset: Value) -> None:
-        """AMD's guides for RDNA3 and RDNA4 disagree on whether `soffset` is swizzled."""
-        unclear = (self._swizzle == 2) | (self._element < size) | (soffset != 0)
+    def __init__(self, high: Value, count: Value, flags: Value, index: Value, soffset: Value):
+        stride = (high >> 16 & 0x3FFF) << (_STRIDE_SHIFTS >> (flags >> 16 & 12) & 7)
+        record = index + LANE * (flags >> 23 & 1)
+        swizzle = high >> 30
+        element, is_swizzled = select(swizzle == 3, 16, 4), swizzle != 0
+
+        # A swizzle puts elements of other records between a record's own. A linear buffer has no others.
+        self._others = select(is_swizzled, (constant(8, U32) << (flags >> 21 & 3)) - 1, 0)
+        self._whole_elements = -element
+        self._start = (record & ~self._others) * stride + (record & self._others) * element
+
+        check = flags >> 28 & 3  # OOB_SELECT
+        check = select((check == 3) & is_swizzled & (stride != 0), 0, check)
+        size = select(check == 0, stride, select(check == 3, less(count, soffset), U32.highest))
+        is_bound = (flags & (0x3F << 12 | 1 << 23)) != 0  # it has a format, or adds the lane id
+        exists = (check == 3) | (select(check == 2, 0, record) < count)
+        self._size = select(exists & is_bound, size, 0)
+
+        # AMD's guides for RDNA3 and RDNA4 disagree on whether `soffset` is swizzled.
+        is_unclear = (flags >> 30 != 0) | (swizzle == 2) | is_swizzled & (soffset != 0)
+        self._widest = select(is_unclear, 0, select(is_swizzled, element, 16))
+
+    def require_defined(self, wave: Wave, size: int) -> None:
         wave.trap_if(
-            self._is_image | (self._swizzle != 0) & unclear,
+            self._widest < size,
             "unsupported",
             f"{wave.placed.resolved.spec.mnemonic} cannot be simulated with an image's descriptor, or with a"
             " swizzle that is reserved, has an soffset, or has elements narrower than the access",
         )
 
-    def record(self, index: Value) -> Value:
-        return index + LANE * self._adds_lane
-
-    def distance(self, record: Value, offset: Value) -> Value:
+    def distance(self, offset: Value) -> Value:
         """In bytes from the base."""
-        others = self._interleaved - 1
-        start = (record & ~others) * self.stride + (record & others) * self._element
-        return start + offset + (offset & -self._element) * others
+        return self._start + offset + (offset & self._whole_elements) * self._others
 
-    def room(self, record: Value, offset: Value, soffset: Value) -> Value:
+    def room(self, offset: Value) -> Value:
         """How many bytes are in range from there on."""
-        by_record = (self._range_check == 3) & (self._swizzle != 0) & (self.stride != 0)
-        check = select(by_record, 0, self._range_check)
-        limit = select(check == 0, self.stride, select(check == 3, less(self.records, soffset), U32.highest))
-        exists = (check == 3) | (select(check == 2, 0, record) < self.records)
-        return less(select(exists & self._is_bound, limit, 0), offset)
+        return less(self._size, offset)
+
+
+# The accesses of a block mostly differ only in their offsets, and share the rest of the work through this.
+records_of = lru_cache(maxsize=16)(Records)
