@@ -1,7 +1,7 @@
 """Pairs of branches that test the same scalars, and so cannot disagree.
 
-TensileLite skips its first loads if a count is zero, and later skips their wait if that count is zero. No wave
-takes the path with the loads and without the wait.
+TensileLite skips its first loads if a count is zero, and later skips their wait if that count is zero.
+No wave takes the path with the loads and without the wait.
 """
 
 from __future__ import annotations

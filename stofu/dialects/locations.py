@@ -20,8 +20,13 @@ from xdsl.utils.lexer import Input
 
 from stofu.errors import Location, StofuError
 
-_string = lru_cache(maxsize=256)(StringAttr)
 _column = lru_cache(maxsize=256)(IntAttr)
+
+
+@lru_cache(maxsize=256)
+def _file_name(file: str) -> StringAttr:
+    """A path may hold bytes that are not UTF-8, which no printer could write."""
+    return StringAttr(file.encode(errors="replace").decode())
 
 
 def file_location(file: str, line: int, column: int) -> FileLineColLoc:
@@ -29,7 +34,7 @@ def file_location(file: str, line: int, column: int) -> FileLineColLoc:
     number = object.__new__(IntAttr)
     number.__dict__["data"] = line
     attribute = object.__new__(FileLineColLoc)
-    attribute.__dict__.update(filename=_string(file), line=number, column=_column(column))
+    attribute.__dict__.update(filename=_file_name(file), line=number, column=_column(column))
     return attribute
 
 

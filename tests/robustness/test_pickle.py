@@ -28,6 +28,7 @@ def built_in_python():
 
 MODULES = {
     "assembly": lambda: stofu.loads(samples.ASSEMBLY, "asm", name="my é.s"),
+    "name that is not UTF-8": lambda: stofu.loads("s_endpgm", "asm", name="k\udcff.s"),
     "ir": lambda: stofu.loads(samples.IR),
     "object": lambda: stofu.loads(stofu.to_code_object(stofu.loads(samples.ASSEMBLY, "asm")), "hsaco"),
     "gfx1200": lambda: stofu.loads("s_endpgm", "asm", arch="gfx1200", wave_size=64),

@@ -63,7 +63,8 @@ def test_an_offload_bundle(tmp_path):
 
 
 SKIPS = """s_cmp_eq_u32 s4, 0 | s_cbranch_scc1 shadow | global_load_b32 v1, v0, s[0:1] | shadow: {between}
-    s_cmp_eq_u32 s4, {limit} | s_cbranch_scc{taken} last | s_wait_loadcnt 0 | last: v_mov_b32 v1, 0 | s_endpgm"""
+    s_cmp_eq_u32 s4, {limit} | s_cbranch_scc{taken} last | s_wait_loadcnt 0
+    last: v_mov_b32 v1, 0 | s_endpgm"""
 
 
 @pytest.mark.parametrize(
