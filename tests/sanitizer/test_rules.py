@@ -180,6 +180,11 @@ def test_workgroups_race_across_batches():
     assert finding.workgroup == (2999, 0, 0) and "of workgroup (0, 0, 0) writes" in finding.message
 
 
+def test_equal_stores_may_be_many_batches_apart():
+    body = "s_and_b32 s8, ttmp9, 2047 | s_cbranch_scc1 end | global_store_b32 v1, v0, s[2:3] | end:"
+    assert rules(body, grid=5000) == []
+
+
 def test_views_of_one_buffer_race():
     data = np.arange(128, dtype=np.int32)
     body = "global_load_b32 v2, v1, s[4:5] | s_wait_loadcnt 0 | " + STORE

@@ -128,11 +128,13 @@ class Handoffs:
     def _behind(self, acquires: list[_Acquire]) -> Iterator[_Release]:
         """Every release that the acquires saw, directly or not, the nearest first."""
         queue: list[Iterable[_Acquire]] = [acquires]
-        followed = defaultdict[Hashable, int](int)
+        followed, queued = defaultdict[Hashable, int](int), set[_View]()
         for acquire in chain.from_iterable(queue):
             first = followed[acquire.word]
             followed[acquire.word] = max(first, acquire.seen)
             for place in reversed(range(first, acquire.seen)):
                 release = self._releases[acquire.word][place]
-                queue.append(self._acquired(release.view))
+                if release.view not in queued:
+                    queued.add(release.view)
+                    queue.append(self._acquired(release.view))
                 yield release

@@ -91,6 +91,10 @@ class Ordering:
         self._passed = np.zeros(batch.size, np.int64)
         """The waits that every wave of the row's workgroup has behind it."""
 
+    @property
+    def batch_size(self) -> int:
+        return self._batch.size
+
     def timeline(self, block: Block) -> _Timeline:
         if block not in self._timelines:
             self._timelines[block] = self._trace(block)
@@ -175,9 +179,15 @@ class Ordering:
         return together
 
     def is_settled(self, records: Array) -> Array:
-        """Whether a barrier lies between each record of this batch and all that its workgroup will do."""
+        """Whether a barrier lies between each record and all that its workgroup will still do."""
+        rows, has_finished = self._rows_of(records)
+        is_settled: Array = has_finished | self._is_published(records, rows, self._passed.take(rows))
+        return is_settled
+
+    def _rows_of(self, records: Array) -> tuple[Array, Array]:
+        """Also which records are of an earlier batch. Their row means nothing."""
         rows = wave_of(records) - self.first_wave
-        return self._is_published(records, rows, self._passed.take(rows))
+        return np.maximum(rows, 0), rows < 0
 
     def _is_published(self, records: Array, rows: Array, waits: Array) -> Array:
         published = self._published[waits % _KEPT_SIGNALS, self.site_counters.take(site_of(records)), rows]
@@ -185,8 +195,9 @@ class Ordering:
         return is_published
 
     def is_complete(self, records: Array) -> Array:
-        done = self._done[self.site_counters.take(site_of(records)), wave_of(records) - self.first_wave]
-        is_complete: Array = number_of(records) <= done
+        rows, has_finished = self._rows_of(records)
+        done = self._done[self.site_counters.take(site_of(records)), rows]
+        is_complete: Array = has_finished | (number_of(records) <= done)
         return is_complete
 
     def standing(self, step: Step, access: Access) -> Standing:

@@ -165,19 +165,23 @@ class Races:
         return entries
 
     def _was_handed_off(self, covered: Covered, earlier: Array, rows: Array) -> Array:
-        order, site = self._order, covered.touch.site
-        # Searching is slow, so a pair that is already reported is not examined again.
-        known = np.isin(site_of(earlier), self._report.rivals_of(site))
-        reads_cache = covered.shadow.is_global and covered.touch.transfer.access.kind == "load"
-        for row in np.unique(rows[~known]).tolist():
-            own, wave = np.flatnonzero((rows == row) & ~known), row + order.first_wave
-            is_far = (wave_of(earlier[own]) // order.per_workgroup != wave // order.per_workgroup).any()
-            needs_fence = reads_cache and is_far and not is_atomic(order.sites[site].placed.resolved)
-            waits = self._batch.scalars[WAITS].item(row)
-            known[own] = self._handoffs.is_known(
-                earlier[own], wave, waits, self._time, self._fenced if needs_fence else None
-            )
+        """A search that fails is slow, so a pair of sites is not examined again once it has a race."""
+        sites, reported = site_of(earlier), self._report.rivals_of(covered.touch.site)
+        known = np.ones(len(earlier), bool)
+        for site in set(np.flatnonzero(np.bincount(sites)).tolist()).difference(reported):
+            entries = np.flatnonzero(sites == site)
+            for own in np.split(entries, np.flatnonzero(np.diff(rows.take(entries))) + 1):
+                known[own] = self._has_acquired(covered, earlier.take(own), rows.item(own[0]))
+                if not known[own].all():
+                    break
         return known
+
+    def _has_acquired(self, covered: Covered, records: Array, row: int) -> Array:
+        order, access = self._order, covered.touch.transfer.access
+        wave, waits = row + order.first_wave, self._batch.scalars[WAITS].item(row)
+        is_far = (wave_of(records) // order.per_workgroup != wave // order.per_workgroup).any()
+        fenced = self._fenced if is_far and _kind(access) == "load" else None
+        return self._handoffs.is_known(records, wave, waits, self._time, fenced)
 
 
 def _kind(access: Access) -> Kind:

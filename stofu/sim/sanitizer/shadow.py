@@ -36,8 +36,11 @@ class Shadow:
         self._tables: dict[str, Array] = {}
         self._histories: dict[Kind, _History] = {}
         self._runs: list[tuple[Kind, Run]] = []
-        self._stores: list[Touch] = []
-        """In LDS, those that no barrier has settled."""
+        self._unsettled: Array | None = None
+        """In LDS, each row's newest store or 0, unless barriers have settled them all.
+
+        A wave's LDS operations complete in order, so that one stands for the earlier ones.
+        """
 
     def table(self, name: str, dtype: type = np.uint64) -> Array:
         if name not in self._tables:
@@ -50,7 +53,7 @@ class Shadow:
 
     def open_tables(self, kind: Kind) -> list[str]:
         """Those that may hold a record which still matters. Asking may split cells."""
-        if kind.endswith("store") and not self.is_global and not self._stores:
+        if kind.endswith("store") and not self.is_global and self._unsettled is None:
             return []
         if kind in self._histories:
             return self._histories[kind].tables()
@@ -108,13 +111,13 @@ class Shadow:
 
     def note_unsettled(self, touch: Touch) -> None:
         if not self.is_global:
-            # A wave's LDS operations complete in order, so its newest store stands for the earlier ones.
-            if self._stores and self._stores[-1].step_rows is touch.step_rows:
-                self._stores.pop()
-            self._stores.append(touch)
+            if self._unsettled is None:
+                self._unsettled = np.zeros(self.order.batch_size, np.uint64)
+            self._unsettled[touch.step_rows] = touch.wave_records
 
     def after_barrier(self) -> None:
-        self._stores = [each for each in self._stores if not self.order.is_settled(each.wave_records).all()]
+        if self._unsettled is not None and self.order.is_settled(self._unsettled[self._unsettled != 0]).all():
+            self._unsettled = None
         for history in self._histories.values():
             history.after_barrier()
 
@@ -175,13 +178,16 @@ class _History:
         self._lanes = sum(each.footprint.lanes for each in self._postponed)
 
     def after_batch(self) -> None:
-        self._catch_up()
-        self._postponed = []
+        self._note_new()
+        self._postponed, self._lanes = [], 0
 
-    def _catch_up(self) -> None:
+    def _note_new(self) -> None:
         for each in self._postponed:
             if not each.is_noted:
                 self._note(*self._shadow.cells(each.footprint))
+
+    def _catch_up(self) -> None:
+        self._note_new()
         # An access that outlasted a barrier must displace those that did not. So one in flight is kept.
         for each in self._postponed:
             if each.has_met_barrier:

@@ -5,7 +5,9 @@ Copying them is no fault. They are reported when they reach global memory, an ad
 
 from __future__ import annotations
 
-from functools import partial
+from bisect import bisect_right
+from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -160,9 +162,16 @@ class UndefinedValues:
             address, space = list(self._load_origins)[origin - _FIRST_LOAD]
             load = instructions[address]
             return load, f"{mention(load)}, which read {space.value} that held no defined value"
-        earlier = (
-            placed for placed in reversed(list(instructions.values())) if placed.address <= user.address
-        )
-        reads = partial(effects.reads, wave_size=self._dispatch.wave_size)
-        reader = next((placed for placed in earlier if 2 * origin in reads(placed.resolved)), None)
+        readers = self._readers.get(2 * origin, [])
+        count = bisect_right(readers, user.address)
+        reader = instructions[readers[count - 1]] if count else None
         return reader, f"{name_of(origin)}, which was never written" + " in that lane" * (origin >= V0)
+
+    @cached_property
+    def _readers(self) -> dict[effects.Half, list[int]]:
+        """The addresses of the instructions that read each half of a register, ascending."""
+        readers = defaultdict(list)
+        for address, placed in sorted(self._dispatch.program.image.instructions.items()):
+            for half in effects.reads(placed.resolved, self._dispatch.wave_size):
+                readers[half].append(address)
+        return readers
