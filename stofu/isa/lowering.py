@@ -82,10 +82,11 @@ def _wrong_count(instruction: Instruction, counts: set[int]) -> StofuError:
 
 def _check_wide_integers(resolved: Resolved) -> None:
     """Targets extend a 32-bit literal in different ways, and a logical operand means the same on all."""
-    for slot, operand, bits, literal, *_ in resolved.arguments:
-        is_wide = literal and slot.bits == 64 and slot.dtype in ("b64", "i64", "u64")
-        if is_wide and isinstance(operand, Int) and bits != operand.value % 2**64:
-            raise StofuError(f"{resolved.spec.mnemonic} would read {operand} as {bits:#x}; use a register")
+    for each in resolved.arguments:
+        is_wide = each.literal and each.slot.dtype in ("b64", "i64", "u64")
+        if is_wide and isinstance(each.operand, Int) and each.bits != each.operand.value % 2**64:
+            problem = f"would read {each.operand} as {each.bits:#x}"
+            raise StofuError(f"{resolved.spec.mnemonic} {problem}; use a register")
 
 
 def _candidates(
@@ -114,7 +115,7 @@ def _staged(instruction: Instruction, index: int, target: Target, wave_size: int
         raise StofuError("has no register to pass a source through")
     spare, operands = destination[0], list(instruction.operands)
     operands[index] = replace(source, operand=spare) if isinstance(source, Modified) else spare
-    staged = target.ordered(replace(instruction, operands=tuple(operands)))
+    staged = target.ordered(respelt(replace(instruction, operands=tuple(operands)), target))
     resolved = target.resolve(staged, wave_size)
     users = [each.slot for each in resolved.arguments if _holds(each.operand, spare)]
     if len(users) != 2 or users[0].read_write or users[1].is_destination or resolved.dpp:

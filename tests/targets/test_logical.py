@@ -108,6 +108,7 @@ def test_the_library_lowers(arch):
         ("VFmaF32 v0, v1, neg(1.5), v2", "v_mov_b32 v0, 1.5; v_fma_f32 v0, v1, -v0, v2"),
         ("VAddU32 v0, s1, s2", "v_mov_b32 v0, s1; v_add_u32 v0, v0, s2"),
         ("VMovB64 v[0:1], -100", "v_mov_b32 v0, 0xffffff9c; v_mov_b32 v1, 0xffffffff"),
+        ("VMovB32 v0, v1 row_shr:1 bound_ctrl:0", "v_mov_b32 v0, v1 row_shr:1"),
         ("VCvtFP8toF32 v0, v1 byte_sel:2", "v_cvt_f32_fp8 v0, v1 src0_sel:BYTE_2"),
         ("SLoadB32 s2, s[0:1], null offset:8", "s_load_dword s2, s[0:1], 8"),
         ("SLoadB96 s[4:6], s[0:1], 16", "s_load_dwordx2 s[4:5], s[0:1], 16; s_load_dword s6, s[0:1], 24"),

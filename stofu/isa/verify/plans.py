@@ -69,6 +69,7 @@ def lane_mask_register(name: str, wave_size: int) -> Special:
     return Special(name if wave_size == 64 else f"{name}_lo")
 
 
+@lru_cache(maxsize=4096)
 def implicit_scalars(spec: Spec, form: Form) -> tuple[Special, ...]:
     """What uses the constant bus without being an operand. A form that names its mask does not read VCC."""
     names_mask = any(slot.lane_mask and not slot.is_destination for slot in form.slots)

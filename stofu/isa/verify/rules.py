@@ -71,14 +71,14 @@ def check_banks(first: Resolved, second: Resolved) -> None:
     for port, x, y, banks in port_pairs(first, second):
         if not port and banks > 2 and x.overlaps(y):
             raise StofuError(f"writes both {x} and {y}, which overlap")
-        if not (x.virtual or y.virtual) and _banks_of(x, banks) & _banks_of(y, banks):
+        if not (x.virtual or y.virtual) and _share_a_bank(x, y, banks):
             what = f"source {port - 1}" if port else "destination"
             rule = "one must be even and one odd" if banks == 2 else f"they must differ modulo {banks}"
             raise StofuError(f"has {x} and {y} in the same bank as each half's {what}; {rule}")
 
 
-def _banks_of(register: Register, banks: int) -> set[int]:
-    return {index % banks for index in range(register.index, register.end)}
+def _share_a_bank(x: Register, y: Register, banks: int) -> bool:
+    return (y.index - x.index) % banks < x.count or (x.index - y.index) % banks < y.count
 
 
 def _ports(half: Resolved) -> list[Register | None]:
