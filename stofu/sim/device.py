@@ -73,10 +73,10 @@ class Device:
         self._loaded: dict[ModuleOp, tuple[Program, ModuleOp, Region]] = {}
 
     def allocate(self, contents: Array | int) -> Allocation:
-        """A copy of an array, or that many zero bytes."""
+        """A copy of an array in the device's byte order, or that many zero bytes."""
         if isinstance(contents, np.ndarray):
-            array = np.array(contents, order="C")
-        elif isinstance(contents, int) and 0 <= contents <= MAX_REGION_BYTES:
+            array = np.array(contents, contents.dtype.newbyteorder("="), order="C")
+        elif isinstance(contents, int | np.integer) and 0 <= contents <= MAX_REGION_BYTES:
             array = np.zeros(contents, np.uint8)
         else:
             raise StofuError(f"allocate takes an array, or a size of at most {MAX_REGION_BYTES >> 30} GiB")
@@ -141,6 +141,8 @@ class Device:
 
     def dispatch(self, packet: DispatchPacket | bytes) -> Completion:
         """The completion signal goes to 0, unless the packet is rejected."""
+        if isinstance(packet, int | str):  # `bytes` would make that many zeros, or fail
+            raise StofuError(f"a packet is a DispatchPacket or 64 bytes, not {type(packet).__name__}")
         try:
             with files.quoting():
                 return self._complete(bytes(packet))

@@ -63,6 +63,7 @@ def launch(
 
     docs/running.md describes the other options.
     """
+    _check_options(workgroups, breakpoints, trace=trace, progress=progress)
     with files.quoting():
         dispatch = prepare(
             module, name, grid=grid, block=block, args=args, lds=lds, abi=abi, max_steps=max_steps
@@ -79,6 +80,16 @@ def launch(
         observers += [counter] if counter else []
         report = run(dispatch, observers, check=check, engine=engine, threads=threads, progress=progress)
         return replace(report, counts=counter.counts()) if counter else report
+
+
+def _check_options(workgroups: object, breakpoints: object, **callbacks: object) -> None:
+    if not isinstance(workgroups, Iterable | None):
+        raise StofuError(f"workgroups must be a list, such as [{workgroups!r}]")
+    if not isinstance(breakpoints, Mapping | None):
+        raise StofuError("breakpoints must map labels or lines to functions")
+    for name, callback in callbacks.items():
+        if callback and not callable(callback):
+            raise StofuError(f"{name} must be a function, such as print")
 
 
 def run(
@@ -120,7 +131,8 @@ def prepare(
     max_steps: int | None = None,
 ) -> Dispatch:
     """Everything that a launch does before the kernel starts."""
-    program, kernel = program_of(module), find_kernel(module, name)
+    kernel = find_kernel(module, name)
+    program = program_of(module)
     block = block_for(kernel, block)
     counts, group = geometry.triple(grid, "grid"), geometry.triple(block, "block")
     geometry.check_block(kernel, group)
@@ -174,6 +186,8 @@ def block_for(kernel: KernelOp, block: Sizes | None) -> Sizes:
 
 
 def find_kernel(module: ModuleOp, name: str | None) -> KernelOp:
+    if not isinstance(module, ModuleOp):
+        raise StofuError(f"expected a module from stofu.load or Kernel.compile, not {type(module).__name__}")
     kernels = {kernel.symbol: kernel for kernel in kernels_in(module)}
     if name is None and len(kernels) == 1:
         return next(iter(kernels.values()))

@@ -107,3 +107,17 @@ def test_two_views_of_one_buffer_alias():
     both = np.arange(8, dtype=np.int32)
     stofu.launch(tiny_add(), block=4, args=[both, both[4:]])
     assert both.tolist() == [0, 1, 2, 3, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"trace": True}, "trace must be a function"),
+        ({"workgroups": 1}, "workgroups must be a list"),
+        ({"breakpoints": ["loop"]}, "breakpoints must map"),
+        ({"module": "kernel.s"}, "expected a module"),
+    ],
+)
+def test_options_of_the_wrong_type_are_explained(options, message):
+    with pytest.raises(stofu.StofuError, match=message):
+        stofu.launch(**{"module": stofu.loads("s_endpgm", "asm"), "block": 1, **options})

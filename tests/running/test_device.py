@@ -115,3 +115,7 @@ def test_a_registered_kernel_does_not_follow_its_module():
     bench = Bench()
     next(iter(bench.module.ops)).set_body([])
     assert bench.device.dispatch(bench.packet()).status == "softgpu_kernel_success"
+
+
+def test_an_allocation_is_little_endian():
+    assert stofu.Device().allocate(np.array([1], ">u4")).array.tobytes() == bytes([1, 0, 0, 0])
