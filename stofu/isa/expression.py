@@ -176,7 +176,7 @@ def unescape(text: str) -> bytes:
     """The bytes of a string's text, without its quotes."""
 
     def escape(match: re.Match[bytes]) -> bytes:
-        octal, hexadecimal, other = (each and each.decode("latin-1") for each in match.groups())
+        octal, hexadecimal, other = (each.decode("latin-1") for each in match.groups(b""))
         if octal or hexadecimal:
             return bytes([(int(octal, 8) if octal else int(hexadecimal[-2:], 16)) & 255])
         if other not in "bfnrt\"'\\":
