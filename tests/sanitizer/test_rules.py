@@ -180,6 +180,12 @@ def test_workgroups_race_across_batches():
     assert finding.workgroup == (2999, 0, 0) and "of workgroup (0, 0, 0) writes" in finding.message
 
 
+def test_an_update_in_place_races_with_an_equal_store():
+    update, store = in_wave(0, f"{LOAD} | s_wait_loadcnt 0 | {STORE}"), "global_store_b32 v3, v4, s[2:3]"
+    (finding,) = findings(f"{update} | {OPPOSITE} | v_and_b32 v4, 31, v0 | {in_wave(1, store)}")
+    assert finding.rule == "global-race" and "reads with global_load_b32" in finding.message
+
+
 def test_equal_stores_may_be_many_batches_apart():
     body = "s_and_b32 s8, ttmp9, 2047 | s_cbranch_scc1 end | global_store_b32 v1, v0, s[2:3] | end:"
     assert rules(body, grid=5000) == []

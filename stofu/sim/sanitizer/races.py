@@ -22,7 +22,7 @@ from stofu.sim.sanitizer.log import Log
 from stofu.sim.sanitizer.ordering import WAVE_BITS, Ordering, site_of, wave_of
 from stofu.sim.sanitizer.race_report import RaceReport
 from stofu.sim.sanitizer.roles import Roles, is_atomic
-from stofu.sim.sanitizer.shadow import Covered, Kind, Shadow, global_shadows
+from stofu.sim.sanitizer.shadow import STALE_TABLES, Covered, Kind, Shadow, global_shadows
 from stofu.sim.sanitizer.touches import Touch
 
 _RIVALS: dict[Kind, tuple[Kind, ...]] = {
@@ -132,13 +132,13 @@ class Races:
             racing, equal = unordered[changes.take(unordered)], unordered[~changes.take(unordered)]
             self._report.add(covered, racing, last.take(racing))
             if repeats.any():
-                stale = list(filter(shadow.has, stores.STALE_TABLES.values()))
+                stale = list(filter(shadow.has, STALE_TABLES.values()))
                 self._check_against(covered, stale, exempt=~repeats)
             stores.agree(covered, equal, last.take(equal), covered.records.take(equal))
         for rival, tables in rivals.items():
             if rival != "store":
                 self._check_against(covered, tables, exempt=None if "atomic" in rival else repeats)
-        stores.retire(covered, changes, [kind for kind in stores.STALE_TABLES if kind in rivals])
+        stores.retire(covered, changes, [kind for kind in STALE_TABLES if kind in rivals])
         if clash := stores.note(covered):
             self._report.add(covered, *clash)
 

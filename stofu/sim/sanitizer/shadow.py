@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,9 @@ from stofu.sim.sanitizer.touches import Footprint, Run, Touch
 
 Kind: TypeAlias = Literal["load", "store", "atomic load", "atomic store", "equal store"]
 """An equal store is one that another wave's store of the same value has replaced."""
+
+STALE_TABLES = {"store": "stale store", "load": "stale load"}
+"""For each kind, the table of its last record from before the cell's value changed."""
 
 _WIDEST_CELL = 16
 _MAX_POSTPONED_LANES = 1 << 21
@@ -83,11 +87,15 @@ class Shadow:
         if not self.is_global or self._tables or self._histories:
             return False
         run = touch.as_run()
-        if run and (not self._runs or run.first >= self._runs[-1][1].end):
+        if run and (not self._runs or _follows(*self._runs[-1], kind, run)):
             self._runs.append((kind, run))
             return True
         for earlier_kind, earlier in self._runs:
             self._note_run(earlier_kind, earlier)
+        for (_, load), (_, store) in pairwise(self._runs):
+            if load.first == store.first:
+                cells, records = self.cells(load)
+                self.table(STALE_TABLES["load"])[cells] = records
         self._runs = []
         return False
 
@@ -124,6 +132,11 @@ class Shadow:
     def after_batch(self) -> None:
         for history in self._histories.values():
             history.after_batch()
+
+
+def _follows(last_kind: Kind, last: Run, kind: Kind, run: Run) -> bool:
+    """A pass may update in place."""
+    return run.first >= last.end or ((last_kind, kind) == ("load", "store") and run.retraces(last))
 
 
 class Covered(NamedTuple):

@@ -12,13 +12,11 @@ import numpy as np
 
 from stofu.sim.ir.types import Array
 from stofu.sim.sanitizer.ordering import WAVE_BITS, wave_of
-from stofu.sim.sanitizer.shadow import Covered
+from stofu.sim.sanitizer.shadow import STALE_TABLES, Covered
 from stofu.sim.sanitizer.touches import Scattered
 
 _AGREED = "agreed"
 """A table with a bit for each wave, modulo 64, that stored a contested cell's value."""
-STALE_TABLES = {"store": "stale store", "load": "stale load"}
-"""For each kind, the table of its last record from before the cell's value changed."""
 
 
 class Clash(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from stofu.sim.ir.types import Array
 from stofu.sim.observer import Transfer
+from stofu.sim.sanitizer.ordering import wave_of
 
 
 @dataclass(eq=False)
@@ -75,6 +76,14 @@ class Run(NamedTuple):
     @property
     def records(self) -> Array:
         return self.wave_records.repeat(self.lanes_by_wave)
+
+    def retraces(self, other: Run) -> bool:
+        """Whether each wave covers just the bytes that it covered in the other."""
+        return (
+            (self.first, self.size) == (other.first, other.size)
+            and np.array_equal(self.lanes_by_wave, other.lanes_by_wave)
+            and np.array_equal(wave_of(self.wave_records), wave_of(other.wave_records))
+        )
 
 
 class Scattered(NamedTuple):
