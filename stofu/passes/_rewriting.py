@@ -75,6 +75,9 @@ def doubt(flow: ControlFlow) -> Obstacle | None:
     """Why it is not known which values the code needs, or which orders of its accesses are safe."""
     if (switch := expert_mode_switch(flow)) is not None:
         return Obstacle(flow.ops[switch], "the hazards of expert scheduling mode are not modelled")
+    for op, resolved in zip(flow.ops, flow.resolved, strict=True):
+        if "RegisterMode" in resolved.flags:
+            return Obstacle(op, "it changes which registers later operands mean")
     return next(iter(flow.obstacles), None)
 
 

@@ -41,6 +41,7 @@ from stofu.passes.scheduling.clauses import form_clauses
 from stofu.passes.scheduling.pairs import split_pairs
 from stofu.passes.scheduling.regions import reorder
 from stofu.passes.scheduling.scaffolding import strip
+from stofu.passes.scheduling.vcc import shorten_vcc_lives
 from stofu.passes.scheduling.versions import Version
 from stofu.passes.virtualize_registers import virtualize
 
@@ -116,6 +117,8 @@ class Optimize(ModulePass):
         if usable and not was_renamed:
             yield _finished(editor)
             return
+        if was_renamed:
+            shorten_vcc_lives(editor)
         fitted = self._scheduled_to_fit(Version(editor), needed)
         if fitted or not usable:
             yield _finished(fitted or self._last_resort(virtual))

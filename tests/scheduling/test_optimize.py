@@ -108,3 +108,23 @@ def test_a_gain_within_the_estimates_error_leaves_the_authors_order():
 def test_clean_up_may_leave_nothing_to_allocate():
     module = stofu.loads("gfx.kernel @k {\n gfx.v_mov_b32 vv0, 1\n gfx.s_endpgm\n}")
     assert instructions(after(module, "optimize")) == ["s_endpgm"]
+
+
+DIVISION = """v_div_scale_f32 v{0}, {vcc}, v{0}, v1, v{0} | v_fma_f32 v{0}, v{0}, v1, v0
+    v_rcp_f32 v{0}, v{0} | v_div_fmas_f32 v{0}, v{0}, v1, v1 |"""
+
+
+@pytest.mark.parametrize("wave_size, vcc", [(32, "vcc_lo"), (64, "vcc")])
+def test_divisions_overlap(wave_size, vcc):
+    divisions = "".join(DIVISION.format(n, vcc=vcc) for n in range(4, 8))
+    text = f"""s_load_b64 s[0:1], s[0:1], 0 | v_lshlrev_b32 v0, 4, v0 | s_wait_kmcnt 0
+        global_load_b128 v[4:7], v0, s[0:1] | s_wait_loadcnt 0 | v_mul_f32 v1, v4, v5 | {divisions}
+        global_store_b128 v0, v[4:7], s[0:1] | s_endpgm"""
+    original, optimized = (assemble(text, wave_size=wave_size) for _ in range(2))
+    names = [line.split()[0] for line in instructions(after(optimized, "optimize"))]
+    assert names[: names.index("v_div_fmas_f32")].count("v_div_scale_f32") == 4
+    expected = np.random.default_rng(0).integers(0, 2**32, 4 * wave_size, np.uint32)
+    got = expected.copy()
+    for module, buffer in ((original, expected), (optimized, got)):
+        stofu.launch(module, block=wave_size, args=[buffer], engine="numpy")
+    np.testing.assert_array_equal(got, expected)

@@ -7,7 +7,7 @@ and every edge leads to a higher number.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from stofu.analysis.accesses import Accesses, Unit
 from stofu.analysis.counters import wait_counts
@@ -19,7 +19,8 @@ from stofu.passes.scheduling.conditions import CONDITIONS
 FENCES = frozenset({"WaitCnt", "WaitIdle", "BarrierSignal", "BarrierWait", "CacheControl"})
 """No memory operation crosses one of these. Arithmetic does."""
 
-# Any two addresses of one space may be equal, if only in different lanes.
+_MOST_STORES_PASSED = 64
+
 _SPACES = {
     "DS": ("lds",),
     "SMem": ("global",),
@@ -76,10 +77,14 @@ def add_register_edges(graph: Graph) -> None:
         writer.update(dict.fromkeys(writes, node))
 
 
-def add_memory_edges(graph: Graph, target: Target, counted: Collection[str]) -> None:
-    """Only plain loads pass one another. Operations on a `counted` counter keep their order even so."""
-    writer: dict[str, int] = {}
-    readers: dict[str, list[int]] = defaultdict(list)
+def add_memory_edges(
+    graph: Graph, target: Target, counted: Collection[str], are_apart: Callable[[int, int], bool]
+) -> None:
+    """Plain loads pass one another, and the stores that they `are_apart` from.
+
+    Operations on a `counted` counter keep their order even so.
+    """
+    spaces = _Spaces(graph, are_apart)
     fence: int | None = None
     since_fence: list[int] = []
     newest: dict[str, int] = {}
@@ -96,7 +101,7 @@ def add_memory_edges(graph: Graph, target: Target, counted: Collection[str]) -> 
             fence, since_fence = node, []
         else:
             since_fence.append(node)
-            _add_alias_edges(graph, node, writer, readers)
+            spaces.add(node)
         for name in resolved.counters:
             if name in counted and name in newest:
                 graph.add(newest[name], node)
@@ -109,19 +114,34 @@ def _add_wait_edges(graph: Graph, node: int, newest: dict[str, int], target: Tar
             graph.add(newest[name], node, graph.code[newest[name]].cost.latency)
 
 
-def _add_alias_edges(graph: Graph, node: int, writer: dict[str, int], readers: dict[str, list[int]]) -> None:
-    resolved = graph.code[node]
-    if resolved.flags.isdisjoint(("Load", "Store", "Atomic")):
-        return
-    for space in {space for flag in resolved.flags for space in _SPACES.get(flag, ())}:
-        if space in writer:
-            graph.add(writer[space], node)
-        if _is_plain_load(resolved):
-            readers[space].append(node)
-        else:
-            for reader in readers.pop(space, ()):
-                graph.add(reader, node)
-            writer[space] = node
+class _Spaces:
+    """Stores keep their order, and stay behind earlier loads: another wave may take one as a signal."""
+
+    def __init__(self, graph: Graph, are_apart: Callable[[int, int], bool]):
+        self._graph = graph
+        self._are_apart = are_apart
+        self._writers: dict[str, list[int]] = defaultdict(list)
+        self._readers: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, node: int) -> None:
+        resolved = self._graph.code[node]
+        if resolved.flags.isdisjoint(("Load", "Store", "Atomic")):
+            return
+        for space in {space for flag in resolved.flags for space in _SPACES.get(flag, ())}:
+            writers = self._writers[space]
+            if _is_plain_load(resolved):
+                self._add_load(node, writers)
+                self._readers[space].append(node)
+            else:
+                for earlier in (*writers[-1:], *self._readers.pop(space, ())):
+                    self._graph.add(earlier, node)
+                writers.append(node)
+
+    def _add_load(self, node: int, writers: list[int]) -> None:
+        for passed, writer in enumerate(reversed(writers)):
+            if passed == _MOST_STORES_PASSED or not self._are_apart(writer, node):
+                self._graph.add(writer, node)
+                return
 
 
 def _is_plain_load(resolved: Resolved) -> bool:

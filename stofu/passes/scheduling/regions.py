@@ -14,6 +14,7 @@ from stofu.analysis.editing import Editor
 from stofu.analysis.liveness import Liveness
 from stofu.isa.resolved import Resolved
 from stofu.passes._remarks import remark
+from stofu.passes.scheduling.aliasing import Aliasing
 from stofu.passes.scheduling.budget import Budget
 from stofu.passes.scheduling.conditions import Conditions, live_conditions
 from stofu.passes.scheduling.dependences import FENCES, Graph, add_memory_edges, add_register_edges
@@ -52,6 +53,7 @@ class _Scheduler:
         self.accessed = [accesses(each, flow.wave_size) for each in flow.resolved]
         self.conditions_after = live_conditions(flow)
         self.estimate = Estimate(flow)
+        self.aliasing = Aliasing(flow)
 
     @cached_property
     def counted(self) -> set[str]:
@@ -85,7 +87,12 @@ class _Scheduler:
         flow, part = self.flow, slice(span.start, span.stop)
         graph = Graph(flow.resolved[part], self.accessed[part])
         add_register_edges(graph)
-        add_memory_edges(graph, flow.target, self.counted)
+        add_memory_edges(
+            graph,
+            flow.target,
+            self.counted,
+            lambda store, load: self.aliasing.are_apart(span[store], span[load]),
+        )
         scheduler = ListScheduler(
             graph,
             Conditions(graph, self.conditions_after[span[-1]]),
