@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, permutations, repeat
 from typing import NamedTuple
@@ -139,6 +139,20 @@ def counter_sums(pieces: list[Piece]) -> Iterator[Sum]:
             starts_sum = word and not word.is_high and piece.literal and not takes_carry
             carry = (word.origin, piece, constant) if word and starts_sum else None
         _follow(piece, resolved, held)
+
+
+def unexplained_counter(pieces: list[Piece], origins: Collection[int]) -> Piece | None:
+    """An `s_getpc_b64` that starts neither one of the known sums nor a jump."""
+    pending = None
+    for piece in pieces:
+        flags = piece.resolved.flags if piece.resolved else frozenset()
+        if "GetPC" in flags and piece.end not in origins:
+            pending = pending or piece
+        elif flags & {"IndirectBranch", "Call"}:
+            pending = None
+        elif pending and "EndProgram" in flags:
+            break
+    return pending
 
 
 def _addition(resolved: Resolved, held: dict[Register, _Word]) -> tuple[_Word | None, int]:

@@ -23,7 +23,7 @@ from stofu.backend.placement import GOT
 from stofu.backend.program import KERNEL_ALIGNMENT, TEXT
 from stofu.dialects.code import LabelOp
 from stofu.dialects.instructions import GfxOp
-from stofu.dialects.locations import file_location
+from stofu.dialects.locations import error_at, file_location
 from stofu.dialects.sections import DESCRIPTOR_BYTES, AlignOp, BytesOp, DataOp, DescriptorOp, FillOp, SymbolOp
 from stofu.errors import StofuError
 from stofu.isa.expression import Expression, Name, apply, format_expression, wrap
@@ -206,6 +206,14 @@ class _Importer:
             origins[found.low.offset] = origins[found.high.offset] = found.origin
             if found.low.end - 4 not in section.relocations:
                 self._name_sum(section, found)
+        if self._has_placed_data() and (
+            lost := disassembly.unexplained_counter(pieces, set(origins.values()))
+        ):
+            raise error_at(
+                lost.op,
+                "cannot tell what this address is used for, so data that it may point at could move; "
+                "load the assembly or the unlinked object instead",
+            )
         for piece in pieces:
             if not isinstance(piece.op, GfxOp):
                 continue
@@ -221,6 +229,12 @@ class _Importer:
             ) is not None and 0 <= piece.end + jump < len(section.data):
                 label, rest = self._label(section, piece.end + jump)
                 piece.op = piece.op if rest else recovery.retargeted(piece.op, _plus(Name(label), 0))
+
+    def _has_placed_data(self) -> bool:
+        """Whether a linker has fixed the distance from the code to anything but descriptors."""
+        data = (each for each in self.contents.sections if "x" not in each.flags)
+        sizes = sum(len(each.data) for each in data)
+        return self.contents.linked and sizes > DESCRIPTOR_BYTES * len(self.kernels)
 
     def _name_sum(self, section: Section, found: disassembly.Sum) -> None:
         place = self._locate(section, found.origin + found.distance)

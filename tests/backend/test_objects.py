@@ -149,3 +149,11 @@ def test_a_misaligned_kernel_is_refused():
     )
     with pytest.raises(stofu.StofuError, match="256-byte boundary"):
         stofu.to_code_object(stofu.loads(source + "\n.end_amdhsa_kernel", "asm"))
+
+
+@llvm.required
+def test_an_address_that_cannot_be_followed_is_refused_if_there_is_data_to_point_at():
+    code = "k:\ns_getpc_b64 s[2:3]\nv_add_co_u32 v0, vcc_lo, -4096, s2\ns_endpgm\n"
+    assert "s_getpc_b64" in stofu.to_asm(stofu.loads(llvm.link(code), "hsaco"))
+    with pytest.raises(stofu.StofuError, match="cannot tell what this address is used for"):
+        stofu.loads(llvm.link(code + ".rodata\n.long 7\n"), "hsaco")
