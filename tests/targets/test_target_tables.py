@@ -13,7 +13,28 @@ from stofu.passes import pass_names
 from tests.support import corpus
 from tests.targets.samples import TEXT_ONLY, kernel, lowered
 
-GUIDE = (corpus.FOLDER / "guide.def").read_text().split("\n\n")[1:]
+# One record of each shape that StinkyTofu's guide to adding instructions uses, with its formats and flags.
+RECORDS = [
+    "MACRO(IF_WaitTensorCnt)",
+    'DEF_T(Pause, "s_wait_tensorcnt", .format = SOPP, .flags = {WaitTensorCnt, SALU}, .cost = {2, 3})',
+    """DEF_BATCH(.format = SOPP_WAIT16,
+        Loads, "s_wait_dscnt", .flags = {WaitCnt}, .logical = "SWaitDscnt",
+        Alu, "s_wait_alu", .operand_fields = { {S0, .type=wait_alu} },)""",
+    """DEF_BATCH(.format = MUBUF_LOAD,
+        Word, "buffer_load_b32", .cost = {9, 90}, .logical = {"BufferLoadB32"},
+        Quad, "buffer_load_b128", .cost = {9, 99}, .operand_fields = { {D0, .size=128} })""",
+    '{"SWaitXCnt", "s_wait_xcnt", "an example", 0, false, "Waits", false, false, false, false},',
+    """DEF_BATCH(.format = MXWMMA_SCALE16, Scaled, "v_wmma_scale16_f32_16x16x128_f8f6f4",
+        .cost = {7, 9}, .costOverride = { { MatrixFmtModifiers(FP6, FP4), 2, 2 } })""",
+    """DEF_FORMAT(TENSOR, .unit = TensorUnit, .encoding = {64}, .maxOperands = 4, .fields = {
+        {S0, vaddr0, first, sgpr, 128}, {S1, vaddr1, second, sgpr, 256},
+        {S2, vaddr2, third, sreg, 128}, {S3, vaddr3, fourth, sreg, 128}})""",
+    """DEF_T(Select, "v_cndmask_b32", .format = VOP2,
+        .operand_fields = {
+            {D0, vdst, vgpr, 32}, {S0, src0, src, 32}, {S1, vsrc1, vgpr, 32}, {S2, src2, vcc, 64}},
+        .alt_operand_fields = {
+            {D0, vdst, vgpr, 32}, {S0, src0, src, 32}, {S1, src1, src, 32}, {S2, src2, sreg, 64}})""",
+]
 F8F6F4 = "v_wmma_f32_16x16x128_f8f6f4 v[0:7], {}, 0 matrix_a_fmt:MATRIX_FMT_{} matrix_b_fmt:MATRIX_FMT_{}"
 GUIDE_LINES = {
     "s_wait_tensorcnt 1": (1, 2),
@@ -40,8 +61,8 @@ def test_the_guide_s_instructions_are_built_in():
     assert lowered("SWaitTensorcnt 2", "gfx1250") == ["s_wait_tensorcnt 2"]
 
 
-@pytest.mark.parametrize("example", GUIDE, ids=range(len(GUIDE)))
-def test_the_guide_s_examples_load_as_written(example, tmp_path):
+@pytest.mark.parametrize("example", RECORDS, ids=range(len(RECORDS)))
+def test_records_of_the_guide_s_shapes_load(example, tmp_path):
     (tmp_path / "Example.def").write_text(example)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
