@@ -25,6 +25,7 @@ from stofu.analysis.control_flow import ControlFlow
 from stofu.analysis.distances import distance_in, lengthened
 from stofu.analysis.hints import repair_hints
 from stofu.analysis.listing import Listing, Obstacle
+from stofu.analysis.liveness import Liveness
 from stofu.dialects.code import CodeOp, LabelOp, code_in
 from stofu.dialects.instructions import GfxOp
 from stofu.dialects.locations import error_at
@@ -57,6 +58,7 @@ class Editor:
     def __init__(self, flow: ControlFlow, shared: Obstacle | None):
         self.code: CodeOp = flow.code
         self._flow: ControlFlow | None = flow
+        self._liveness: Liveness | None = None
         self._shared = shared
         self._forget_edits()
 
@@ -71,6 +73,13 @@ class Editor:
         if self._flow is None:
             self._flow = ControlFlow(self.code)
         return self._flow
+
+    @property
+    def liveness(self) -> Liveness:
+        """That of `flow`. It is costly, so the steps between two commits share it."""
+        if self._liveness is None:
+            self._liveness = Liveness(self.flow)
+        return self._liveness
 
     @property
     def frozen(self) -> Obstacle | None:
@@ -121,7 +130,7 @@ class Editor:
         if obstacle := self.frozen:
             self._require_same_positions(body, obstacle)
         self.code.set_body(relocation.apply(body))
-        self._flow = None
+        self._flow = self._liveness = None
         self._forget_edits()
         return True
 

@@ -12,6 +12,8 @@ from stofu.dialects.instructions import GfxOp
 from stofu.dialects.target import target_of
 from stofu.isa.spec import Arch
 
+_ACCUMULATOR_ALIGNMENT = 4  # AGPRs follow the VGPRs in one file
+
 
 @dataclass(frozen=True)
 class Occupancy:
@@ -55,7 +57,10 @@ def has_virtual_registers(flow: ControlFlow) -> bool:
 def vgprs_held(flow: ControlFlow) -> int:
     """The VGPRs that each wave is given: those that the code names, or more if its descriptor says so."""
     descriptor = flow.code.descriptor if isinstance(flow.code, KernelOp) else None
-    return max(registers_used(flow.ops, "v"), (descriptor or {}).get("next_free_vgpr", 0))
+    named = registers_used(flow.ops, "v")
+    if accumulators := registers_used(flow.ops, "a"):
+        named = math.ceil(named / _ACCUMULATOR_ALIGNMENT) * _ACCUMULATOR_ALIGNMENT + accumulators
+    return max(named, (descriptor or {}).get("next_free_vgpr", 0))
 
 
 def occupancy(kernel: KernelOp, vgprs: int, *, block: int | None = None, dynamic_lds: int = 0) -> Occupancy:

@@ -19,7 +19,6 @@ from xdsl.passes import ModulePass
 from stofu.analysis.accesses import halves
 from stofu.analysis.editing import Editor, editors
 from stofu.analysis.in_flight import units_in_flight
-from stofu.analysis.liveness import Liveness
 from stofu.backend.descriptor import refresh_counts
 from stofu.dialects.code import KernelOp
 from stofu.dialects.locations import error_at
@@ -61,12 +60,12 @@ def allocate(
     editor: Editor,
     max_vgprs: int | None = None,
     *,
-    quick: bool = False,
+    goal: int | None = None,
     reservations: Reservations | None = None,
 ) -> bool:
     """Says whether there was anything to allocate. If the code does not fit, it stays as it was.
 
-    A `quick` search takes the first allocation that fits, and gives up sooner.
+    With a `goal`, the search takes the first allocation within that many VGPRs, and gives up sooner.
     """
     flow, banks = editor.flow, _virtual_banks(editor)
     reservations = reservations or Reservations.around(editor)
@@ -76,7 +75,7 @@ def allocate(
         return False
     if obstacle := doubt(flow):
         raise obstacle.error("allocate registers")
-    liveness = Liveness(flow)
+    liveness = editor.liveness
     limits = {bank: flow.target.arch.limit(bank) for bank in banks}
     if "v" in limits and max_vgprs is not None:
         limits["v"] = min(limits["v"], max_vgprs)
@@ -85,7 +84,7 @@ def allocate(
     in_flight = units_in_flight(liveness.lanes)
     positions: dict[Cell, int] = {}
     for bank, limit in limits.items():
-        positions |= place(liveness, bank, limit, in_flight, reservations.of(editor, bank), quick=quick)
+        positions |= place(liveness, bank, limit, in_flight, reservations.of(editor, bank), goal=goal)
     allocated = _renamed(editor, positions)
     check_allocation(liveness.lanes, allocated)
     _apply(editor, allocated)

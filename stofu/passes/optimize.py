@@ -98,9 +98,10 @@ class Optimize(ModulePass):
 
     def _best(self, original: Version) -> Version:
         usable = not (self._is_too_wide(original.flow) or has_virtual_registers(original.flow))
-        best = min(self._rewritten(original, usable), key=lambda each: (each.cycles, each.vgprs))
+        versions = self._rewritten(original, usable)
         if not usable:
-            return best
+            return next(versions)
+        best = min(versions, key=lambda each: (each.cycles, each.vgprs))
         editor = original.restore()
         insert_waits(editor)
         repaired = Version(editor)
@@ -108,9 +109,10 @@ class Optimize(ModulePass):
 
     def _rewritten(self, original: Version, usable: bool) -> Iterator[Version]:
         """`usable` says whether the code may keep the registers that it has."""
-        editor, needed = original.restore(), vgprs_needed(original.flow)
+        editor = original.restore()
         eliminate_unreachable_code(editor)
         strip(editor)
+        needed = vgprs_needed(editor)
         stripped, was_renamed = Version(editor), virtualize(editor)
         virtual = Version(editor)
         self._clean_up(editor)
@@ -119,7 +121,7 @@ class Optimize(ModulePass):
             return
         if was_renamed:
             shorten_vcc_lives(editor)
-        fitted = self._scheduled_to_fit(Version(editor), needed)
+        fitted = self._scheduled_to_fit(Version(editor), needed, takes_any=_is_long(original) and not usable)
         if fitted or not usable:
             yield _finished(fitted or self._last_resort(virtual))
         if usable and not (fitted and _is_long(original)):
@@ -130,8 +132,11 @@ class Optimize(ModulePass):
         apply_peepholes(editor, fast_math=self.fast_math)
         eliminate_dead_code(editor)
 
-    def _scheduled_to_fit(self, version: Version, needed: int) -> Editor | None:
-        """Schedules and allocates virtual registers. None if no schedule that was tried fits the budget."""
+    def _scheduled_to_fit(self, version: Version, needed: int, *, takes_any: bool = False) -> Editor | None:
+        """Schedules and allocates virtual registers. None if no schedule that was tried fits the budget.
+
+        With `takes_any`, an allocation beyond the budget will do, unless the user set that.
+        """
         flow = version.flow
         if not has_virtual_registers(flow):
             return version.restore()
@@ -142,7 +147,7 @@ class Optimize(ModulePass):
                 split_pairs(editor)
             reorder(editor, tighter)
             with suppress(StofuError):
-                allocate(editor, budget.vgprs, quick=True)
+                allocate(editor, self.max_vgprs if takes_any else budget.vgprs, goal=budget.vgprs)
                 return editor
             if _is_long(version) and tighter.vgprs < needed:
                 break

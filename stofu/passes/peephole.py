@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from stofu.analysis.editing import Editor
-from stofu.analysis.liveness import Liveness
 from stofu.dialects.target import target_of
 from stofu.isa.resolved import Resolved
 from stofu.passes._rewriting import can_edit, is_self_move, rewrite_each
@@ -67,7 +66,7 @@ def _sweep(editor: Editor, rules: dict[str, list[Rule]]) -> bool:
     """Says whether another round may find more."""
     flow = editor.flow
     unfinished = False
-    for stretch in stretches(Liveness(flow)):
+    for stretch in stretches(editor.liveness):
         for index in stretch.span:
             _rewrite(stretch, index, rules)
         for index in stretch.span:

@@ -21,7 +21,6 @@ from stofu.analysis.control_flow import ControlFlow
 from stofu.analysis.editing import Editor
 from stofu.analysis.in_flight import units_in_flight
 from stofu.analysis.lanes import sees_inactive_lanes
-from stofu.analysis.liveness import Liveness
 from stofu.errors import StofuError
 from stofu.isa.instruction import Instruction
 from stofu.isa.operands import Plain, Register
@@ -49,7 +48,7 @@ def propagate_copies(editor: Editor) -> bool:
     flow = editor.flow
     if not can_edit(editor) or not any(map(values_copied, flow.resolved)):
         return False
-    liveness = Liveness(flow)
+    liveness = editor.liveness
     try:
         in_flight = units_in_flight(liveness.lanes)
     except StofuError as error:

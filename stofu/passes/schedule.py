@@ -38,7 +38,7 @@ class Schedule(ModulePass):
             return False
         strip(editor)
         flow = editor.flow
-        budget = budget_for(flow, vgprs_needed(flow), self.max_vgprs)
+        budget = budget_for(flow, vgprs_needed(editor), self.max_vgprs)
         reorder(editor, budget if has_virtual_registers(flow) else None)
         restore(editor)
         return True

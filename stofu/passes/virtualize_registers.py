@@ -49,7 +49,7 @@ def virtualize(editor: Editor) -> bool:
     if obstacle := doubt(flow) or editor.frozen or _shares_registers(flow):
         remark(obstacle.op, f"{editor.code.symbol} keeps its registers: {obstacle.reason}")
         return False
-    for index, instruction in enumerate(_renamed(_Webs(Liveness(flow)))):
+    for index, instruction in enumerate(_renamed(_Webs(editor.liveness))):
         editor.replace(index, instruction)
     return editor.commit()
 

@@ -113,3 +113,9 @@ def test_an_empty_kernel_is_reported(report, form):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(stofu.StofuError, match=message):
         stofu.run_passes(assemble(LOOP), f"report-cost{{{options}}}")
+
+
+def test_accumulators_count_as_vgprs(report):
+    module = assemble("v_accvgpr_write_b32 a5, v4 | s_endpgm", arch="gfx942")
+    (code,) = json.loads(report(module, "json"))["code"]
+    assert code["resources"]["vgprs"] == 8 + 6

@@ -41,6 +41,7 @@ STATEMENTS = [
     "global_store_b32 v1, {v}, s[0:1] offset:{offset}",
     "ds_load_b32 {v}, v1 offset:{offset} | s_wait_dscnt 0",
     "ds_store_b32 v1, {v} offset:{offset}",
+    "v_div_scale_f32 {v}, {vcc}, v2, v3, v2 | v_div_fmas_f32 {v}, {v}, {v}, {v}",
 ]
 MASKED = "s_and_saveexec_{b} {saved}, {vcc} | v_sub_nc_u32 {v}, {v}, {v} | s_mov_{b} {exec}, {saved}"
 MASK_NAMES = {

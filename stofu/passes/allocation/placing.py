@@ -23,9 +23,18 @@ _EFFORT_TO_FIT = 20_000_000
 
 
 def place(
-    liveness: Liveness, bank: str, limit: int, in_flight: list[frozenset[Unit]], reserved: int, *, quick: bool
+    liveness: Liveness,
+    bank: str,
+    limit: int,
+    in_flight: list[frozenset[Unit]],
+    reserved: int,
+    *,
+    goal: int | None,
 ) -> dict[Cell, int]:
-    """The number of each cell. `reserved` is the bit set of registers that nothing may take."""
+    """The number of each cell. `reserved` is the bit set of registers that nothing may take.
+
+    With a `goal`, the search stops at the first placement within it, and gives up sooner.
+    """
     pressure, _ = peak(liveness, bank)
     interference = Interference(liveness, bank, in_flight)
     numbers = {cell: _number(cell) for cell in interference.cells(interference.units)}
@@ -33,8 +42,8 @@ def place(
     search = Search(Constraints(liveness.flow, bank), interference.neighbours, pinned, reserved)
     least = max(pressure, max(pinned.values(), default=0) + 1)
     # SGPRs cost no occupancy, so for them it is enough to fit.
-    enough = limit if quick or bank == "s" else min(least, limit)
-    aim = Aim(enough, limit, _EFFORT, _EFFORT if quick or pressure > limit else _EFFORT_TO_FIT)
+    enough = limit if bank == "s" else min(goal or least, limit)
+    aim = Aim(enough, limit, _EFFORT, _EFFORT if goal or pressure > limit else _EFFORT_TO_FIT)
     found = []
     for placement in _candidates(search, numbers, aim):
         found.append(placement)

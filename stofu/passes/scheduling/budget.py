@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from stofu.analysis.control_flow import ControlFlow
-from stofu.analysis.liveness import Liveness
+from stofu.analysis.editing import Editor
 from stofu.analysis.occupancy import has_virtual_registers, most_vgprs, occupancy, registers_used, waves_for
 from stofu.dialects.code import KernelOp
 from stofu.errors import StofuError
@@ -24,9 +24,10 @@ def check_max_vgprs(max_vgprs: int | None) -> None:
         raise StofuError(f"max-vgprs must be at least 1, not {max_vgprs}")
 
 
-def vgprs_needed(flow: ControlFlow) -> int:
+def vgprs_needed(editor: Editor) -> int:
     """The VGPRs that the code names or, with virtual ones, the most that are live."""
-    live = Liveness(flow).pressure if has_virtual_registers(flow) else ()
+    flow = editor.flow
+    live = editor.liveness.pressure if has_virtual_registers(flow) else ()
     return max([registers_used(flow.ops, "v"), *(each.vector for each in live)])
 
 

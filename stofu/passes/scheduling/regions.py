@@ -11,7 +11,6 @@ from stofu.analysis.control_flow import Block
 from stofu.analysis.counters import wait_counts
 from stofu.analysis.cycles import Estimate
 from stofu.analysis.editing import Editor
-from stofu.analysis.liveness import Liveness
 from stofu.isa.resolved import Resolved
 from stofu.passes._remarks import remark
 from stofu.passes.scheduling.aliasing import Aliasing
@@ -61,10 +60,6 @@ class _Scheduler:
         waits = (wait_counts(self.flow.target, each) for each in set(self.flow.resolved))
         return {name for counts in waits for name, count in counts.items() if count}
 
-    @cached_property
-    def liveness(self) -> Liveness:
-        return Liveness(self.flow)
-
     def schedule(self, block: Block) -> None:
         flow = self.flow
         arriving = {unit: event.time for unit, event in self.estimate.entry[block].results.items()}
@@ -111,9 +106,9 @@ class _Scheduler:
     def _pressures(self, part: slice) -> list[Pressure]:
         if self.budget is None:
             return []
-        profiles = zip(*self.liveness.pressure[part], strict=True)
+        profiles = zip(*self.editor.liveness.pressure[part], strict=True)
         return [
-            Pressure(bank, limit, list(profile), self.accessed[part], self.liveness.dying[part])
+            Pressure(bank, limit, list(profile), self.accessed[part], self.editor.liveness.dying[part])
             for bank, limit, profile in zip("vs", self.budget, profiles, strict=True)
         ]
 
