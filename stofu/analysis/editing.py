@@ -109,6 +109,12 @@ class Editor:
             merged.attributes["comment"] = StringAttr("; ".join(comments))
         self._replaced.update({index: merged, other: None})
 
+    def move(self, index: int, *, before: int) -> None:
+        """Moves an instruction, with its location and comment, to any block."""
+        op = self.flow.ops[index]
+        self._inserted[before].append(op.with_instruction(op.instruction))
+        self.remove(index)
+
     def remove(self, index: int) -> None:
         self._replaced[index] = None
 

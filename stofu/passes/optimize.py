@@ -36,6 +36,7 @@ from stofu.passes.insert_delays import insert_delays
 from stofu.passes.insert_waits import insert_waits
 from stofu.passes.peephole import apply_peepholes
 from stofu.passes.propagate_copies import propagate_copies
+from stofu.passes.scheduling.arguments import hoist_argument_loads
 from stofu.passes.scheduling.budget import Budget, budget_for, check_max_vgprs, vgprs_needed
 from stofu.passes.scheduling.clauses import form_clauses
 from stofu.passes.scheduling.pairs import split_pairs
@@ -120,6 +121,7 @@ class Optimize(ModulePass):
             yield _finished(editor)
             return
         if was_renamed:
+            hoist_argument_loads(editor)
             shorten_vcc_lives(editor)
         fitted = self._scheduled_to_fit(Version(editor), needed, takes_any=_is_long(original) and not usable)
         if fitted or not usable:

@@ -73,6 +73,15 @@ def test_rows_of_a_block_can_share_a_wave():
     assert not passes(WORDS, STORE, f"{LOAD} offset:128", ids=1)
 
 
+@pytest.mark.parametrize("default, expected", [("", True), ("s_mov_b32 s9, 0", False)])
+def test_arguments_are_loaded_at_the_entry_unless_that_overwrites_a_value(default, expected):
+    body = f"""{POINTERS} | {default} | s_cmp_eq_u32 s6, 0 | s_cbranch_scc1 done | s_load_b32 s9, s[0:1], 8
+        s_wait_kmcnt 0 | v_mov_b32 v0, s9 | done: | v_mov_b32 v9, {"s9" if default else 1}
+        global_store_b32 v0, v9, s[4:5]"""
+    names = [line.split()[0] for line in instructions(after(kernel_of(body), "optimize"))]
+    assert (names.index("s_load_b32") < names.index("s_cbranch_scc1")) == expected
+
+
 def address(low, high):
     return f"v_add_co_u32 v2, vcc_lo, {low}, v1 | v_add_co_ci_u32 v3, null, {high}, 0, vcc_lo"
 

@@ -13,11 +13,9 @@ from typing import NamedTuple
 
 from stofu.analysis.accesses import Unit, accesses, units_of
 from stofu.analysis.control_flow import ControlFlow
-from stofu.analysis.ordering import argument_loads
-from stofu.backend.descriptor import settings
-from stofu.dialects.code import CodeOp, KernelOp
-from stofu.isa.operands import Plain, Register
+from stofu.isa.operands import Plain
 from stofu.isa.resolved import Resolved
+from stofu.passes.scheduling.arguments import segment_loads
 from stofu.passes.scheduling.origins import Pointer, pointers_used
 from stofu.passes.scheduling.spreads import UNIFORM, UNKNOWN, Spread, address_spreads
 
@@ -79,9 +77,8 @@ class Aliasing:
         return writers
 
     @cached_property
-    def _argument_loads(self) -> set[int]:
-        flow, segment = self.flow, _argument_segment(self.flow.code)
-        return {index for index in argument_loads(flow) if flow.resolved[index].sources[0].operand == segment}
+    def _argument_loads(self) -> dict[int, int]:
+        return segment_loads(self.flow)
 
     @cached_property
     def _pointers(self) -> dict[int, Pointer]:
@@ -90,15 +87,6 @@ class Aliasing:
     @cached_property
     def _spreads(self) -> dict[int, Spread]:
         return address_spreads(self.flow)
-
-
-def _argument_segment(code: CodeOp) -> Register | None:
-    """Code that declares nothing may be launched with a buffer's address in any register."""
-    if not isinstance(code, KernelOp) or (code.descriptor is None and code.arguments is None):
-        return None
-    values = settings(code)
-    first = 2 * (values["user_sgpr_dispatch_ptr"] + values["user_sgpr_queue_ptr"])
-    return Register("s", first, 2) if values["user_sgpr_kernarg_segment_ptr"] else None
 
 
 @lru_cache(maxsize=1 << 14)

@@ -6,7 +6,7 @@ that is made from a pointer, such as the distance between two, is *mixed*, and s
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from stofu.analysis.accesses import Unit, halves, units_of
@@ -28,14 +28,16 @@ _Origins: TypeAlias = dict[Unit, Pointer]
 """By each register's first unit. One that is absent is not known to come from any pointer."""
 
 
-def pointers_used(flow: ControlFlow, argument_loads: Collection[int]) -> dict[int, Pointer]:
+def pointers_used(flow: ControlFlow, argument_loads: Mapping[int, int]) -> dict[int, Pointer]:
     """By the index of the access. It is empty unless the metadata says that some argument is `restrict`."""
     if not isinstance(flow.code, KernelOp):
         return {}
     pointers = _declared(flow.code)
     if not any(each.is_restrict for each in pointers):
         return {}
-    loaded = {index: dict(_loaded(flow.resolved[index], pointers)) for index in argument_loads}
+    loaded = {
+        index: dict(_loaded(flow.resolved[index], start, pointers)) for index, start in argument_loads.items()
+    }
     return _Tracer(Liveness(flow), loaded).solve()
 
 
@@ -45,10 +47,7 @@ def _declared(kernel: KernelOp) -> list[Pointer]:
     return [Pointer(each[".offset"], each.get(".is_restrict") is True) for each in buffers]
 
 
-def _loaded(load: Resolved, pointers: list[Pointer]) -> Iterator[tuple[Unit, Pointer]]:
-    if any(units_of(each.operand) or each.bits for each in load.sources[1:]):
-        return
-    start = load.modifiers.get("offset", 0)
+def _loaded(load: Resolved, start: int, pointers: list[Pointer]) -> Iterator[tuple[Unit, Pointer]]:
     units = {start + 4 * n: unit for n, unit in enumerate(units_of(load.arguments[0].operand))}
     for pointer in pointers:
         if pointer.offset + 4 in units and load.spec.access.startswith("b"):

@@ -1,0 +1,62 @@
+"""Finds the loads of a kernel's arguments, and starts them all at its entry, where one wait covers them."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from stofu.analysis.accesses import accesses, is_virtual, units_of
+from stofu.analysis.control_flow import ControlFlow
+from stofu.analysis.editing import Editor
+from stofu.analysis.ordering import argument_loads
+from stofu.backend.descriptor import settings
+from stofu.dialects.code import KernelOp
+from stofu.isa.operands import Register
+from stofu.isa.resolved import Resolved
+
+_MOST_HOISTED_SGPRS = 16
+
+
+def segment_loads(flow: ControlFlow) -> dict[int, int]:
+    """The offset of each load that surely starts within the argument segment, by its index.
+
+    Code that declares nothing has none: it may be launched with a buffer's address in any register.
+    """
+    kernel = flow.code
+    if not isinstance(kernel, KernelOp) or (kernel.descriptor is None and kernel.arguments is None):
+        return {}
+    values = settings(kernel)
+    if not values["user_sgpr_kernarg_segment_ptr"]:
+        return {}
+    segment = Register("s", 2 * (values["user_sgpr_dispatch_ptr"] + values["user_sgpr_queue_ptr"]), 2)
+    return {
+        index: flow.resolved[index].modifiers.get("offset", 0)
+        for index in sorted(argument_loads(flow))
+        if _starts_within(flow.resolved[index], segment, values["kernarg_size"])
+    }
+
+
+def _starts_within(load: Resolved, segment: Register, size: int) -> bool:
+    base, *others = load.sources
+    is_constant = not any(units_of(each.operand) or each.bits for each in others)
+    return base.operand == segment and is_constant and 0 <= load.modifiers.get("offset", 0) < size
+
+
+def hoist_argument_loads(editor: Editor) -> None:
+    """Only loads into virtual registers that nothing else writes are moved."""
+    flow = editor.flow
+    late = [index for index in segment_loads(flow) if flow.block_of[index] is not flow.blocks[0]]
+    if not late or flow.blocks[0].predecessors:
+        return
+    writers = Counter(unit for each in flow.resolved for unit in accesses(each, flow.wave_size).writes)
+    room = _MOST_HOISTED_SGPRS
+    for index in late:
+        writes = accesses(flow.resolved[index], flow.wave_size).writes
+        is_plain = flow.resolved[index].modifiers.keys() <= {"offset"}
+        if (
+            is_plain
+            and len(writes) <= room
+            and all(is_virtual(unit) and writers[unit] == 1 for unit in writes)
+        ):
+            editor.move(index, before=0)
+            room -= len(writes)
+    editor.commit()
