@@ -18,7 +18,7 @@ from stofu.sim.translate import accesses, barriers, control, hardware, indexed, 
 from stofu.sim.translate.alu import Operation
 from stofu.sim.translate.wave import Handler, Unsupported, Wave
 
-_BY_MNEMONIC = {
+_BY_MNEMONIC: dict[str, Handler] = {
     mnemonic: handler
     for family in (accesses, barriers, control, hardware, indexed, lanes)
     for mnemonic, handler in family.HANDLERS.items()
