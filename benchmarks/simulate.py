@@ -6,7 +6,7 @@ import statistics
 import time
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 import stofu
 from stofu.sim.jit.host import why_unavailable
@@ -72,7 +72,7 @@ def main():
     engines = ["numpy"] if why_unavailable() else ["numpy", "jit", "auto"]
     for engine in engines:  # imports and tables would otherwise count against the first kernel
         stofu.launch(stofu.loads("s_endpgm", "asm"), grid=1, block=1, engine=engine)
-    table = Table("Kernel", "Engine")
+    table = Table(Column("Kernel", no_wrap=True), "Engine")
     for heading in ("Cold, ms", "Warm, ms", "M instr/s", "x native", "check, x"):
         table.add_column(heading, justify="right")
     for name in WORK:
