@@ -102,9 +102,10 @@ class Editor:
             self._replaced.pop(index, None)
 
     def merge(self, index: int, other: int, instruction: Instruction) -> None:
-        """Replaces two instructions by one, which stands at `index` and has the comments of both."""
+        """Replaces two instructions by one, at `index`, with the comments and operand spellings of both."""
         ops = self.flow.ops
-        merged = ops[index].with_instruction(instruction)
+        spelt = {each: each for place in (other, index) for each in ops[place].instruction.plain_operands()}
+        merged = ops[index].with_instruction(instruction.map_operands(lambda each: spelt.get(each, each)))
         if comments := dict.fromkeys(filter(None, (ops[index].comment, ops[other].comment))):
             merged.attributes["comment"] = StringAttr("; ".join(comments))
         self._replaced.update({index: merged, other: None})

@@ -127,6 +127,13 @@ def test_pairs(first, second, pairs):
     assert ("::" in scheduled(f"{first} | {second}")[0]) == pairs
 
 
+def test_a_pair_keeps_its_own_spelling_whatever_was_scheduled_before():
+    for mask, result in [("0x1f0", "v[first]"), ("496", "v8"), ("0x1f0", "v[second]")]:
+        code = f"v_and_b32 {result}, {mask}, v1\nv_mov_b32 v9, 0\ns_endpgm"
+        module = stofu.loads(f".set first, 8\n.set second, 8\nk:\n{code}", "asm")
+        assert f":: v_dual_and_b32 {result}, {mask}, v1" in stofu.to_asm(after(module, "schedule"))
+
+
 def test_wave64_has_no_pairs():
     module = assemble("v_add_f32 v8, v0, v1 | v_mul_f32 v9, v1, v2 | s_endpgm", wave_size=64)
     assert len(instructions(after(module, "schedule"))) == 3
