@@ -53,7 +53,7 @@ def wait_instructions(target: Target, counts: Mapping[str, int]) -> list[Instruc
 
 @lru_cache(maxsize=8)
 def _wait_mnemonics(target: Target) -> list[tuple[tuple[str, ...], str]]:
-    specs = (spec for spec in target.specs.values() if spec.waits and "WaitIdle" not in spec.flags)
+    specs = (spec for spec in target.waits if "WaitIdle" not in spec.flags)
     return sorted(((spec.waits, spec.mnemonic) for spec in specs), key=lambda each: (-len(each[0]), each[0]))
 
 

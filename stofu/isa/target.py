@@ -95,6 +95,12 @@ class Target:
         """For each half of a dual-issue pair, the mnemonic that does the same alone."""
         return self._by_names_in("dual")
 
+    @cached_property
+    def waits(self) -> tuple[Spec, ...]:
+        """The instructions that wait on counters, found without building every row."""
+        rows = self._tables.rows.items()
+        return tuple(self.specs[name] for name, row in rows if self._builder.settings(row).texts("waits"))
+
     def names(self) -> list[str]:
         """Every mnemonic and alias."""
         return list(dict.fromkeys([*self.specs, *self._aliases]))

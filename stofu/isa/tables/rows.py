@@ -76,9 +76,12 @@ class RowBuilder:
             parent = Settings(own).last.get("parent")
         return records
 
-    def spec(self, mnemonic: str, row: Row) -> Spec:
+    def settings(self, row: Row) -> Settings:
         format_name = row.last("format")
-        settings = Settings([*(self.ancestry(format_name) if format_name else ()), *row.records])
+        return Settings([*(self.ancestry(format_name) if format_name else ()), *row.records])
+
+    def spec(self, mnemonic: str, row: Row) -> Spec:
+        settings = self.settings(row)
         cost, counters = settings.last.get("cost"), self._known.counters
         return Spec(
             mnemonic=mnemonic,
