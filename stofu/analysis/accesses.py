@@ -111,6 +111,7 @@ def _implicit_units(names: Iterable[str], wave_size: int) -> Iterator[Unit]:
         yield from _SPECIAL_UNITS.get(name, ())[: wave_size // 32]
 
 
+@lru_cache(maxsize=1 << 16)
 def units_of(operand: Plain) -> tuple[Unit, ...]:
     """Every unit that an operand names, in order. Constants and `null` have none."""
     if isinstance(operand, Special):

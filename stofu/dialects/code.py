@@ -124,9 +124,19 @@ class CodeOp(Operation):
     def set_body(self, ops: Iterable[Operation]) -> None:
         """Makes these ops, old or new, the whole body."""
         ops, body = list(ops), self.body
-        for op in list(body.ops):
+        for op in set(body.ops).difference(ops):
             body.detach_op(op)
-        body.add_ops(ops)
+        following = body.first_op
+        for op in ops:  # most edits leave most ops where they are
+            if op is following:
+                following = op.next_op
+                continue
+            if op.parent is body:
+                body.detach_op(op)
+            if following is None:
+                body.add_op(op)
+            else:
+                body.insert_op_before(op, following)
 
     @as_diagnostics()
     def verify(self, verify_nested_ops: bool = True) -> None:
