@@ -20,6 +20,8 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.simulate
+	$(BIN)/python -m benchmarks.fixed_costs
+	$(BIN)/python -m benchmarks.tools
 
 names: $(INSTALLED)
 	$(BIN)/python -c 'from stofu.builder.names import stub; print(stub(), end="")' > stofu/builder/names.pyi
