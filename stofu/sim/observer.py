@@ -28,8 +28,6 @@ class Transfer(NamedTuple):
     access: Access
     size: int
     """Bytes an entry. A ragged access arrives a dword at a time."""
-    first_word: int
-    """Which of the access's dwords that is."""
     waves: Array
     """Rows of the batch."""
     lanes: Array

@@ -82,32 +82,30 @@ class GroupAccess:
     def run(self, low: Array, high: Array, mask: Array, data: Sequence[Array]) -> list[Array]:
         access = self.access
         if not access.ragged:
-            return self._move(access.size, 0, low, high, mask, data)
+            return self._move(access.size, low, high, mask, data)
         if self.report is None and ((mask == 0) | (mask == access.words)).all():
-            return self._move(access.size, 0, low, high, mask != 0, data)
+            return self._move(access.size, low, high, mask != 0, data)
         entries = _Entries(self.shape, mask != 0, low, high)
         self._stop_at_fault(entries, 4 * entries.pick(mask))
         words = []
         for word in range(access.words):
             address = _joined(low, high) + 4 * word
             halves = address.astype(np.uint32), (address >> 32).astype(np.uint32)
-            words += self._move(4, word, *halves, mask > word, data[word : word + 1])
+            words += self._move(4, *halves, mask > word, data[word : word + 1])
         return words
 
-    def _move(
-        self, size: int, word: int, low: Array, high: Array, mask: Array, data: Sequence[Array]
-    ) -> list[Array]:
-        """Moves `size` bytes a lane, which start at this dword of the whole access."""
+    def _move(self, size: int, low: Array, high: Array, mask: Array, data: Sequence[Array]) -> list[Array]:
+        """Moves `size` bytes a lane."""
         entries = self._entries(low, high, mask)
         while (parts := self._locate(entries, size)) is None:
             self._stop_at_fault(entries, np.array(size))
             entries = self._entries(low, high, mask)
         values = list(map(entries.pick, data))
         if self.access.kind == "store":
-            self._tell(entries, size, word, values)
+            self._tell(entries, size, values)
         results = self._transfer(parts, size, values, entries.lows.size)
         if results:
-            self._tell(entries, size, word, results)
+            self._tell(entries, size, results)
         return list(map(entries.restore, results))
 
     def _entries(self, low: Array, high: Array, mask: Array) -> _Entries:
@@ -129,12 +127,10 @@ class GroupAccess:
                 result[chosen] = part
         return results
 
-    def _tell(self, entries: _Entries, size: int, word: int, data: list[Array]) -> None:
+    def _tell(self, entries: _Entries, size: int, data: list[Array]) -> None:
         if self.report and entries.lows.size:
             rows, lanes = entries.rows_and_lanes()
-            self.report(
-                Transfer(self.access, size, word, self.waves.take(rows), lanes, entries.addresses(), data)
-            )
+            self.report(Transfer(self.access, size, self.waves.take(rows), lanes, entries.addresses(), data))
 
     def _locate(self, entries: _Entries, size: int) -> list[_Part] | None:
         """None if any entry faults."""
