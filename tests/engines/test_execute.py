@@ -109,8 +109,16 @@ def test_a_changed_module_never_runs_stale_code(engine):
     assert result() == 2
 
 
+@pytest.fixture
+def interruptible():
+    """A suite started as a background job inherits SIGINT as ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @both_engines
-def test_ctrl_c_stops_a_kernel(engine):
+def test_ctrl_c_stops_a_kernel(engine, interruptible):
     kernel = module("again: s_add_co_u32 s8, s8, 2; s_cmp_eq_u32 s8, 1; s_cbranch_scc0 again; s_endpgm")
     before = threading.active_count()
     interrupt = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
