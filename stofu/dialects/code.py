@@ -124,19 +124,9 @@ class CodeOp(Operation):
     def set_body(self, ops: Iterable[Operation]) -> None:
         """Makes these ops, old or new, the whole body."""
         ops, body = list(ops), self.body
-        for op in set(body.ops).difference(ops):
+        for op in list(body.ops):
             body.detach_op(op)
-        following = body.first_op
-        for op in ops:  # most edits leave most ops where they are
-            if op is following:
-                following = op.next_op
-                continue
-            if op.parent is body:
-                body.detach_op(op)
-            if following is None:
-                body.add_op(op)
-            else:
-                body.insert_op_before(op, following)
+        body.add_ops(ops)
 
     @as_diagnostics()
     def verify(self, verify_nested_ops: bool = True) -> None:

@@ -136,3 +136,10 @@ def test_pinned_code_may_change_where_nothing_moves():
     (editor,) = editors(assemble("s_nop 0 | s_setpc_b64 s[2:3]"))
     editor.replace(0, NOP)
     assert editor.commit() and instructions(editor.code)[0] == "s_nop 9"
+
+
+def test_a_body_that_lists_an_op_twice_is_refused():
+    (editor,) = editors(assemble("s_nop 0 | s_endpgm"))
+    ops = list(editor.code.body.ops)
+    with pytest.raises(ValueError, match="already attached"):
+        editor.code.set_body([*ops, ops[-1]])
